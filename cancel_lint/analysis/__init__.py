@@ -1,0 +1,1 @@
+"""What the rules share: outlines, resolved names, flow graphs and function summaries."""

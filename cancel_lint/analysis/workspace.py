@@ -15,12 +15,13 @@ class Question(NamedTuple):
 
     text        the content of the file `path`
     listing     the names in the folder `path` that matter to an import; a subfolder's ends in "/"
+    root        the nearest folder at or above `path` that looks like the top of a project
     search      which Python files below the folder `path` contain `word`
     vocabulary  the helper names that Python files below the folder `path` define, given the
-                space-separated configured spawners in `word`
+                space-separated ones that are already known in `word`
     """
 
-    kind: Literal["text", "listing", "search", "vocabulary"]
+    kind: Literal["text", "listing", "root", "search", "vocabulary"]
     path: str
     word: str = ""
 
@@ -65,17 +66,28 @@ class Workspace:
         self.asked.add(Question("listing", folder))
         return self._list(folder)
 
+    def project_root(self, folder: str) -> str | None:
+        self.asked.add(Question("root", folder))
+        while self._list(folder).isdisjoint(ROOT_MARKERS):
+            if folder == (folder := os.path.dirname(folder)):
+                return None
+        return folder
+
     def search(self, folder: str, word: str) -> tuple[str, ...]:
         return self._scan(
             Question("search", folder, word),
             lambda: [path for path in self.python_files(folder) if word in (self._read(path) or "")],
         )
 
-    def vocabulary(self, folder: str, spawners: str) -> tuple[str, ...]:
+    def vocabulary(self, folder: str, known: str) -> tuple[str, ...]:
         return self._scan(
-            Question("vocabulary", folder, spawners),
-            lambda: indirect_triggers([self._read(path) or "" for path in self.python_files(folder)], spawners),
+            Question("vocabulary", folder, known),
+            lambda: indirect_triggers([self._read(path) or "" for path in self.python_files(folder)], known),
         )
+
+    def scans(self, path: str) -> bool:
+        """Whether `search` and `vocabulary` see this file; an unsaved or oddly named one they do not."""
+        return os.path.basename(path) in self.listing(os.path.dirname(path))
 
     def digest(self, question: Question) -> str:
         """A short form of today's answer. A result still holds if all its digests do."""
@@ -84,6 +96,8 @@ class Workspace:
                 answer = self.text(question.path)
             case "listing":
                 answer = "\0".join(sorted(self.listing(question.path)))
+            case "root":
+                answer = self.project_root(question.path)
             case "search":
                 answer = "\0".join(self.search(question.path, question.word))
             case "vocabulary":

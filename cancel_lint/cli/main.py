@@ -1,0 +1,58 @@
+"""The entry point: picks the subcommand, and turns every way of ending into an exit status."""
+
+import gc
+import io
+import os
+import sys
+from typing import NoReturn
+
+from cancel_lint.cli.terminal import complain
+from cancel_lint.engine.errors import UsageError
+from cancel_lint.engine.memory import collect_rarely
+
+MISUSE = 2
+# As a shell reports a death by SIGINT or SIGPIPE.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def run() -> NoReturn:
+    """Run as a process of our own."""
+    collect_rarely()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # the terminal may lack the source's characters
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit
+        status = PIPE_CLOSED
+    gc.freeze()  # nothing is gained by taking the syntax trees apart
+    sys.exit(status)
+
+
+def main(argv: list[str]) -> int:
+    from cancel_lint.cli.arguments import parse_arguments
+
+    arguments = parse_arguments(argv)
+    try:
+        match arguments.command:
+            case "check":
+                from cancel_lint.cli.check import CheckCommand
+
+                return CheckCommand(arguments).run()
+            case "rule":
+                from cancel_lint.cli.rule import explain
+
+                print(explain(arguments.rule, everything=arguments.all))
+            case "server":
+                from cancel_lint.lsp import serve
+
+                serve()
+    except UsageError as error:
+        complain("error", str(error))
+        return MISUSE
+    return 0

@@ -1,0 +1,1 @@
+"""Everything between the rules and a front end: settings, suppression, baseline, fixes, cache, workers."""

@@ -1,0 +1,54 @@
+"""The flake8 plugin."""
+
+import ast
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import ClassVar
+
+from flake8.style_guide import Decision, DecisionEngine
+
+from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.engine.errors import UsageError
+from cancel_lint.engine.linter import Linter, unreadable_finding
+from cancel_lint.engine.selection import PREFIX, Selection
+from cancel_lint.engine.settings import Overrides
+from cancel_lint.findings import Finding
+from cancel_lint.rules.catalog import RULES
+
+
+class Plugin:
+    _linter: ClassVar[Linter | None] = None  # one for each process; None if flake8 wants none of our codes
+
+    def __init__(self, tree: ast.Module, filename: str, lines: list[str]) -> None:
+        self._tree = tree
+        self._path = os.path.abspath(filename)
+        self._lines = lines
+
+    @classmethod
+    def parse_options(cls, options: Namespace) -> None:
+        """Our settings choose the rules, and flake8's own selection narrows or extends that choice.
+
+        Opt-in rules stay out of `extend_default_ignore`: a user's `--ignore` would switch them on,
+        and `extend-select` in our settings could not.
+        """
+        decisions = DecisionEngine(options)
+        unwanted = tuple(code for code in RULES if decisions.decision_for(code) is Decision.Ignored)
+        # `--select CAN` is how one runs this plugin alone. It does not ask for the opt-in rules.
+        chosen = [*(options.select or ()), *(options.extend_select or ())]
+        named = tuple(selector for selector in chosen if len(selector) > len(PREFIX))
+        selection = Selection(None, tuple(code for code in RULES if code.startswith(named)), unwanted)
+        overrides = Overrides(selection, ignore_noqa=options.disable_noqa)
+        cls._linter = Linter(overrides) if len(unwanted) < len(RULES) else None
+
+    def run(self) -> Iterator[tuple[int, int, str, type]]:
+        for finding in self._findings():
+            yield finding.span.line, finding.span.column, f"{finding.code} {finding.message}", type(self)
+
+    def _findings(self) -> list[Finding]:
+        if self._linter is None:
+            return []
+        try:
+            return self._linter.findings(self._path, "".join(self._lines), self._tree)
+        except UsageError as error:  # raising would lose every other plugin's output
+            return [unreadable_finding(UnreadableError(str(error)))]

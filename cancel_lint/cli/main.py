@@ -27,9 +27,11 @@ def run() -> NoReturn:
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:  # a closed pipe or a full disk; source files never raise this far
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit
-        status = PIPE_CLOSED
+        status = PIPE_CLOSED if isinstance(error, BrokenPipeError) else MISUSE
+        if status == MISUSE:
+            complain("error", str(error))
     gc.freeze()  # nothing is gained by taking the syntax trees apart
     sys.exit(status)
 

@@ -1,4 +1,4 @@
-"""GitLab's Code Quality report, a subset of Code Climate's format."""
+"""GitLab's Code Quality report. It is in Code Climate's format, where `trace` holds related places."""
 
 import json
 import os
@@ -11,17 +11,18 @@ def render(report: Report) -> list[str]:
     base = os.environ.get("CI_PROJECT_DIR")
     issues = []
     for path, finding, fingerprint in report.fingerprinted(base):
-        related = finding.related
-        issues.append(
-            {
-                "check_name": finding.code,
-                "description": f"{finding.code} {finding.message}",
-                "fingerprint": fingerprint,
-                "severity": "major",
-                "location": _location(path, finding.span, base),
-                "other_locations": [_location(related.path or path, related.span, base)] if related else [],
-            }
-        )
+        issue: dict[str, object] = {
+            "type": "issue",
+            "categories": ["Bug Risk"],
+            "check_name": finding.code,
+            "description": f"{finding.code} {finding.message}",
+            "fingerprint": fingerprint,
+            "severity": "major",
+            "location": _location(path, finding.span, base),
+        }
+        if related := finding.related:
+            issue["trace"] = {"locations": [_location(related.path or path, related.span, base)]}
+        issues.append(issue)
     return [json.dumps(issues, indent=2)]
 
 

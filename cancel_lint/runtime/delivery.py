@@ -1,0 +1,182 @@
+"""Turning a marked region into one `CancelledError` in each of its tasks.
+
+`Task.cancel()` is called only from loop callbacks, while the task is suspended. Called from inside the
+task it would stay pending, and before Python 3.13 `uncancel()` cannot take that back. So whatever may
+make a delivery due asks for a review, and the review decides from the state that it finds.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from cancel_lint.runtime import grace
+from cancel_lint.runtime.events import EventKind, emit, observers
+from cancel_lint.runtime.hosts import Debt, ErrorArgs, Host, find_host
+from cancel_lint.runtime.loops import post
+from cancel_lint.runtime.task_internals import cancel_in_flight, is_from_anyio, waiter_of
+
+_MESSAGE = "cancelled by a scope"
+
+
+def request_reviews(hosts: Iterable[Host]) -> None:
+    """Have each task looked at when it is next suspended. Safe from any thread."""
+    # One callback a loop: a task that awaits its own child then passes on no second cancellation.
+    batches: dict[asyncio.AbstractEventLoop, list[Host]] = {}
+    for host in hosts:
+        if host.loop is not None and not host.is_queued:
+            host.is_queued = True
+            batches.setdefault(host.loop, []).append(host)
+    for loop, batch in batches.items():
+        post(loop, _review, loop, batch)
+
+
+def request_review_if_due(host: Host) -> None:
+    top = host.top
+    is_cancelled = top is not None and bool(top.marks)
+    if host.debt or (is_cancelled and not (host.is_delivered and grace.is_timed(host))):
+        request_reviews((host,))
+
+
+def deliver_now(host: Host) -> None:
+    """From a loop callback: make the delivery, if one is due, without waiting for its review."""
+    if host.task is not None and _is_due(host) and not _should_wait(host, host.task):
+        _deliver(host, host.task)
+
+
+def count_as_delivered() -> None:
+    """A token operation is about to raise in the caller, which then needs no other `CancelledError`."""
+    host = find_host()
+    # An expired `asyncio.timeout` would take this error for its own, so then the delivery stays due.
+    if host is not None and _is_due(host) and not host.has_foreign_request():
+        host.is_delivered = True
+        if observers:
+            emit(EventKind.DELIVERED, host, locate=True)
+
+
+def is_own(error: BaseException) -> bool:
+    return error.args == (_MESSAGE,)
+
+
+def put_off(error: asyncio.CancelledError) -> bool:
+    """If the error is a delivery and nothing more, move it to the next suspension and return True."""
+    host = find_host()
+    if host is None or not is_own(error) or host.has_foreign_request():
+        return False
+    host.is_delivered = False
+    request_review_if_due(host)
+    return True
+
+
+def owe(host: Host, floor: int, args: ErrorArgs) -> None:
+    """Make the foreign requests above `floor` land at the next suspension, unless they are withdrawn."""
+    if host.foreign_requests() > floor:
+        host.debt = Debt(floor if host.debt is None else min(floor, host.debt.floor), args)
+        request_reviews((host,))
+
+
+def note_displacement(host: Host, unwinding: ErrorArgs | None) -> None:
+    """An error of the runtime's is entering the body of `host.top`: what it displaces must land again."""
+    host.is_delivered = False
+    if host.top is not None and host.top is not host.base:
+        host.top.has_raised = True
+    # The count alone is no proof that one is unwinding: swallowing a cancellation leaves it raised.
+    if unwinding is not None:
+        owe(host, host.baseline(), unwinding)
+    request_review_if_due(host)
+
+
+def _review(loop: asyncio.AbstractEventLoop, hosts: list[Host], *, is_patient: bool = True) -> None:
+    waiting = []
+    for host in hosts:
+        host.is_queued = False
+        task = host.task
+        if task is None or task.done():
+            host.debt = None
+        elif host.debt is not None or _is_due(host):
+            if is_patient and _should_wait(host, task):
+                waiting.append(host)
+            else:
+                _deliver(host, task)
+        if observers and not host.is_delivered and is_patient:
+            _announce_if_held_off(host)
+        if host.top is None:
+            host.release_if_idle()
+    grace.start_timers(loop, hosts, _redeliver)
+    if waiting:
+        for host in waiting:
+            deliver_now(host)  # another task of the batch may have passed its cancellation on to this one
+        # Once only, or a busy producer could put the cancellation off for ever.
+        loop.call_soon(partial(_review, loop, waiting, is_patient=False))
+
+
+def _is_due(host: Host) -> bool:
+    top = host.top
+    return top is not None and bool(top.marks) and not host.is_delivered and host.cleanup is None
+
+
+def _should_wait(host: Host, task: asyncio.Task[Any]) -> bool:
+    """Whether the task is about to resume with something that a cancellation must not be merged with."""
+    in_flight = cancel_in_flight(task)
+    if in_flight is None:
+        waiter = waiter_of(task)
+        return waiter is not None and waiter.done()  # a result, which would be lost
+    # Two cancellations can share one error only if whoever absorbs the other can tell from the count.
+    return host.debt is not None or is_from_anyio(in_flight)
+
+
+def _deliver(host: Host, task: asyncio.Task[Any]) -> None:
+    if host.debt is not None:
+        _repay(host, task, host.debt)
+    if _is_due(host):
+        if observers:
+            emit(EventKind.DELIVERED, host, locate=True)
+        _cancel_task(host, task)
+
+
+def _repay(host: Host, task: asyncio.Task[Any], debt: Debt) -> None:
+    if host.foreign_requests() <= debt.floor:
+        host.debt = None
+    elif host.cleanup is None:
+        host.debt = None
+        if not is_from_anyio(debt.args):
+            task.uncancel()  # the same request over again, so the count must not grow
+            task.cancel(*debt.args[:1])
+
+
+def _redeliver(host: Host) -> None:
+    host.is_delivered = False
+    if host.task is not None and host.loop is not None:
+        if _should_wait(host, host.task):
+            host.loop.call_soon(partial(_review, host.loop, [host], is_patient=False))
+        else:
+            _cancel_task(host, host.task)
+
+
+def _cancel_task(host: Host, task: asyncio.Task[Any]) -> None:
+    host.is_delivered = True
+    host.own_requests += 1
+    waiter = waiter_of(task)
+    task.cancel(_MESSAGE)
+    if waiter is not None and not waiter.done():
+        waiter.add_done_callback(partial(_deliver_if_refused, host, host.top))
+
+
+def _deliver_if_refused(host: Host, region: object, waiter: asyncio.Future[Any]) -> None:
+    """The request went to an awaited task. If that ended some other way, this one has seen no error yet."""
+    was_raised = waiter.cancelled() or isinstance(waiter.exception(), asyncio.CancelledError)
+    if not was_raised and host.top is region and host.loop is not None:
+        host.is_delivered = False
+        _review(host.loop, [host])
+
+
+def _announce_if_held_off(host: Host) -> None:
+    """Report where a task is when its shield or cleanup step keeps a cancellation from it."""
+    if host.top is None or (host.top.marks and host.cleanup is None):
+        return
+    for region in (*host.own_regions(), host.base):
+        if region is not None and region.marks:
+            emit(EventKind.HELD_OFF, host, cancellation=region.marks[0], locate=True)
+            return

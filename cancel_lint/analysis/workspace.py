@@ -1,7 +1,8 @@
 """The one way that the analysis looks at the disk, so that a result knows what it depends on."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 from zlib import adler32, crc32
 
@@ -50,6 +51,18 @@ class Workspace:
             self._overlays[path] = text
         if self._read(path) != before:
             self._drop_scans(path)
+
+    @contextmanager
+    def reading(self, path: str, text: str) -> Iterator[set[Question]]:
+        """Stand `text` in for a file during one check, and collect the questions asked meanwhile."""
+        before = self._overlays.get(path)
+        self.overlay(path, text)
+        self.asked = set()
+        try:
+            yield self.asked
+        finally:
+            self.asked = set()
+            self.overlay(path, before)
 
     def forget(self, path: str) -> None:
         """The file has been changed, created or deleted."""

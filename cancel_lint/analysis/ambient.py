@@ -1,0 +1,257 @@
+"""Works out which ambient state a callable reads, through any depth of project calls."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import libcst as cst
+
+from cancel_lint.analysis.body import Tree
+from cancel_lint.analysis.calls import as_functions, given_for
+from cancel_lint.analysis.library import LOG_METHODS, LOOP, PARTIAL, RUNTIME, each
+from cancel_lint.analysis.names import (
+    assignments,
+    decorators,
+    is_configured,
+    lineage,
+    member,
+    resolve,
+    type_names,
+)
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.syntax import argument, last_name, spelling, string_value
+from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
+
+MAX_FUNCTIONS = 150  # nearest first; past this the work is a whole program, not a job
+
+_CONTEXT_RUN = "contextvars.Context().run"
+_RUNNERS = each("{}", "asyncio.run anyio.run trio.run uvloop.run asyncio.Runner().run") | {
+    f"{LOOP}.run_until_complete"
+}
+_OTEL_READS = each("{}", "start_span start_as_current_span get_current_span get_baggage get_current inject")
+_FLASK = {
+    **dict.fromkeys(("request", "session"), "Flask's request context"),
+    **dict.fromkeys(
+        ("g", "current_app", "url_for", "render_template", "jsonify"), "Flask's application context"
+    ),
+}
+# The calls by which a worker sets up each library's context for itself.
+_SETTERS = {
+    "app_context": ["Flask's application context"],
+    **dict.fromkeys(
+        ("request_context", "test_request_context", "copy_current_request_context"),
+        list(set(_FLASK.values())),
+    ),
+    **dict.fromkeys(("attach", "use_span"), ["the OpenTelemetry context"]),
+    **dict.fromkeys(("bind_contextvars", "bound_contextvars"), ["structlog's bound context"]),
+    "contextualize": ["loguru's bound context"],
+    **dict.fromkeys(("Scope", "Shield", "Group"), ["`current_token()`"]),
+}
+
+
+class Read(NamedTuple):
+    what: str
+    node: cst.CSTNode
+    frame: Frame
+    is_copyable: bool = True  # a copy of the `contextvars` context carries it
+
+
+class Reach:
+    """Everything that a piece of work runs in its thread."""
+
+    def __init__(self, frame: Frame, work: cst.BaseExpression, arguments: list[cst.BaseExpression]) -> None:
+        self.forwarded: set[Parameter] = set()  # callables that the submitter was given itself
+        self.outer_contexts: list[Code] = []  # copies made before the hand-over, as in `context.run`
+        self.copies_too_late = False
+        self._reads: dict[Hashable, Read] = {}
+        self._written: set[Hashable] = set()
+        self._queue: list[Frame] = []
+        self._given: dict[Parameter, list[Code]] = {}
+        self._called: set[Parameter] = set()
+        self._seen: set[int] = set()
+        self._lambdas: list[Tree] = []
+        self._run(Code(work, frame), [Code(given, frame) for given in arguments])
+        for _, function in zip(range(MAX_FUNCTIONS), self._queue, strict=False):
+            if function.is_readable():
+                self._scan(function.body, function)
+
+    def set_up_by(self, initializer: "Reach") -> None:
+        self._written |= initializer._written
+
+    def lost(self) -> Read | None:
+        return next((read for key, read in self._reads.items() if key not in self._written), None)
+
+    def _run(self, callee: Code, arguments: list[Code], call: cst.Call | None = None) -> None:
+        values = resolve(callee.node, callee.frame)
+        if is_configured(values, callee.frame, callee.frame.program.options.context_readers):
+            self._read(f"`{spelling(callee.node)}`", callee)
+        for function in as_functions(values):
+            self._enter(function, arguments, call)
+        for value in values:
+            if type(value) is External:
+                self._run_library(value, callee, arguments, call)
+            elif type(value) is Parameter:
+                self._run_parameter(value)
+            elif type(value) is Code and type(value.node) is cst.Lambda and self._is_new(value.node):
+                self._lambdas.append(tree := Tree(value.node.body))
+                self._scan(tree, value.frame)
+
+    def _is_new(self, node: cst.CSTNode) -> bool:
+        is_new = id(node) not in self._seen
+        self._seen.add(id(node))
+        return is_new
+
+    def _enter(self, function: Function, arguments: list[Code], call: cst.Call | None) -> None:
+        frame = function.frame
+        if frame not in self._queue:
+            self._queue.append(frame)
+            for decorator in decorators(frame):
+                self._written.update(_SETTERS.get(getattr(decorator, "name", "").rpartition(".")[2], ()))
+                if type(decorator) is Function:
+                    wrappers = (frame.program.frame(inner) for inner in decorator.frame.scope.descendants())
+                    self._queue += [wrapper for wrapper in wrappers if wrapper not in self._queue]
+                elif type(decorator) is External:
+                    self._read_library(
+                        decorator.name, Code(frame.expression(frame.scope.decorators[0]), frame)
+                    )
+        for parameter in frame.scope.arguments.values():
+            position = (parameter.position or 0) - bool(function.receiver)
+            given = (
+                arguments[position : position + 1] if parameter.position is not None and position >= 0 else []
+            )
+            if call and arguments:
+                node = given_for(parameter, call, function)
+                given = [Code(node, arguments[0].frame)] if node else []
+            key = Parameter(frame, parameter.name)
+            for code in given:
+                self._given.setdefault(key, []).append(code)
+                if key in self._called and self._is_new(code.node):
+                    self._run(code, [])
+
+    def _run_parameter(self, parameter: Parameter) -> None:
+        self._called.add(parameter)
+        if parameter.frame not in self._queue:
+            self.forwarded.add(parameter)
+        for code in list(self._given.get(parameter, ())):
+            if self._is_new(code.node):
+                self._run(code, [])
+
+    def _run_library(
+        self, value: External, callee: Code, arguments: list[Code], call: cst.Call | None
+    ) -> None:
+        name, made_by = value.name, value.made_by
+        if name == f"{PARTIAL}()" and made_by and type(made := made_by.node) is cst.Call:
+            if made.args and self._is_new(made):
+                bound = [Code(given.value, made_by.frame) for given in made.args]
+                self._run(bound[0], bound[1:] + arguments)
+        elif name == _CONTEXT_RUN:
+            if not self._is_made_in_worker(made_by):
+                self.outer_contexts.append(callee)
+            elif arguments:
+                self.copies_too_late = True
+                self._run(arguments[0], arguments[1:])
+        elif name in _RUNNERS and arguments and call is None:
+            self._run(arguments[0], arguments[1:])
+            for code in (arguments[0], *assignments(arguments[0].node, arguments[0].frame)):
+                if type(code.node) is cst.Call:
+                    self._run(Code(code.node.func, code.frame), [])
+        elif name.startswith("contextvars.ContextVar()"):
+            variable = made_by or spelling(callee.node)
+            if name.endswith(".set"):
+                self._written.add(variable)
+            elif name.endswith(".get"):
+                label = spelling(getattr(callee.node, "value", None))
+                self._reads.setdefault(
+                    variable, Read(f"the context variable `{label}`", callee.node, callee.frame)
+                )
+        elif not (call and argument(call, None, "context")):
+            self._read_library(name, callee)
+
+    def _is_made_in_worker(self, made_by: Code | None) -> bool:
+        if made_by is None or last_name(getattr(made_by.node, "func", None)) == "copy":
+            return False
+        return made_by.frame in self._queue or any(made_by.node in tree for tree in self._lambdas)
+
+    def _read_library(self, name: str, where: Code) -> None:
+        library, *rest = name.replace("()", "").split(".")
+        last, frame = rest[-1] if rest else "", where.frame
+        if library == "opentelemetry" and last in _OTEL_READS:
+            self._read("the OpenTelemetry context", where)
+        elif library == "flask" and rest and rest[0] in _FLASK:
+            # A copy would outlive the request, whose teardown has run by then.
+            self._read(_FLASK[rest[0]], where, is_copyable=False)
+        elif library == "structlog" and (last in LOG_METHODS or last in ("msg", "get_contextvars")):
+            if _is_used(frame, "bind_contextvars") or _is_used(frame, "bound_contextvars"):
+                self._read("structlog's bound context", where)
+        elif library == "loguru" and last in LOG_METHODS and _is_used(frame, "contextualize"):
+            self._read("loguru's bound context", where)
+        elif name == f"{RUNTIME}.current_token":
+            self._read("`current_token()`", where)
+
+    def _read(self, what: str, where: Code, *, is_copyable: bool = True) -> None:
+        self._reads.setdefault(what, Read(what, where.node, where.frame, is_copyable))
+
+    def _scan(self, tree: Tree, frame: Frame) -> None:
+        for call in tree.evaluated(cst.Call):
+            name = last_name(call.func)
+            self._written.update(_SETTERS.get(name, ()))
+            if name in ("getattr", "setattr") and (attribute := string_value(argument(call, 1))):
+                self._touch(call.args[0].value, attribute, name == "setattr", call, frame)
+            elif not self._is_run_elsewhere(call, tree):
+                self._run(Code(call.func, frame), [Code(given.value, frame) for given in call.args], call)
+        for attribute_node in tree.evaluated(cst.Attribute):
+            is_store = isinstance(tree.parent(attribute_node), cst.AssignTarget | cst.AnnAssign)
+            self._touch(attribute_node.value, attribute_node.attr.value, is_store, attribute_node, frame)
+        for item in tree.find(cst.WithItem):
+            for method in (m for value in resolve(item.item, frame) for m in member(value, "__enter__")):
+                if type(method) is Function:
+                    self._enter(method, [], None)
+        if "flask" in frame.outline.text:
+            for proxy in tree.evaluated(cst.Name):
+                for value in resolve(proxy, frame):
+                    if type(value) is External and value.name.count(".") == 1 and value.made_by is None:
+                        self._read_library(value.name, Code(proxy, frame))
+
+    @staticmethod
+    def _is_run_elsewhere(call: cst.Call, tree: Tree) -> bool:
+        """A coroutine that is sent to another thread's loop."""
+        outer = tree.enclosing(call, cst.Call)
+        return bool(outer and last_name(outer.func) == "run_coroutine_threadsafe")
+
+    def _touch(
+        self, holder: cst.BaseExpression, name: str, is_store: bool, node: cst.CSTNode, frame: Frame
+    ) -> None:
+        values = resolve(holder, frame)
+        if is_configured(values, frame, frame.program.options.context_readers):
+            self._read(f"`{spelling(holder)}`", Code(holder, frame))
+        for value in values:
+            if "threading.local()" in type_names((value,)):
+                key = (_identity(value), name)
+                if is_store or name == "__dict__":
+                    self._written.add(key)
+                elif not _is_set_for_every_thread(value, name):
+                    what = f"the thread-local `{spelling(holder)}.{name}`"
+                    self._reads.setdefault(key, Read(what, node, frame, is_copyable=False))
+            if type(value) is Instance and not is_store:
+                for getter in _properties(value, name):
+                    self._enter(getter, [], None)
+
+
+def _identity(value: Value) -> Hashable:
+    return value.frame if type(value) is Instance else getattr(value, "made_by", None)
+
+
+def _is_set_for_every_thread(local: Value, name: str) -> bool:
+    """A method of the subclass, or a collection that each thread fills for itself."""
+    values = member(local, name) if type(local) is Instance else ()
+    return any(type(value) is Function for value in values)
+
+
+def _properties(instance: Instance, name: str) -> list[Function]:
+    scopes = (child for cls in lineage(instance.frame) for child in cls.scope.children if child.name == name)
+    return [
+        Function(instance.frame.program.frame(s), instance) for s in scopes if s.is_decorated("property")
+    ][:1]
+
+
+def _is_used(frame: Frame, word: str) -> bool:
+    return word in frame.outline.text or bool(frame.layout.files_mentioning(word))

@@ -1,0 +1,105 @@
+"""Which project function a call runs, and how its arguments meet that function's parameters."""
+
+import ast
+from collections.abc import Iterator
+
+import libcst as cst
+
+from cancel_lint.analysis.names import lineage, member, resolve
+from cancel_lint.analysis.outline import Argument
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.syntax import argument, last_name
+from cancel_lint.analysis.values import Class, Function, Instance, Parameter, Values
+
+MAX_CALLERS = 12
+
+
+def as_functions(values: Values) -> list[Function]:
+    """The project functions that calling these values runs."""
+    found: list[Function] = []
+    for value in values:
+        if type(value) is Function and not value.frame.scope.is_decorated("overload"):
+            found.append(value)
+        elif isinstance(value, Class | Instance):
+            method = "__init__" if type(value) is Class else "__call__"
+            found += [m for m in member(Instance(value.frame, exact=True), method) if type(m) is Function]
+    return found
+
+
+def callees(call: cst.Call, frame: Frame) -> list[Function]:
+    return as_functions(resolve(call.func, frame))
+
+
+def given_for(parameter: Argument, call: cst.Call, callee: Function) -> cst.BaseExpression | None:
+    position = None if parameter.position is None else parameter.position - bool(callee.receiver)
+    return argument(call, position, parameter.name)
+
+
+def parameter_for(given: cst.Arg, call: cst.Call, callee: Function) -> Argument | None:
+    parameters = callee.frame.scope.arguments.values()
+    named = (p for p in parameters if not p.star and given_for(p, call, callee) is given.value)
+    rest = (p for p in parameters if p.star == ("**" if given.keyword or given.star == "**" else "*"))
+    return next(named, None) or next(rest, None)
+
+
+def is_placeholder(function: Frame) -> bool:
+    """Whether the body does nothing, or only says that a subclass must."""
+    return all(
+        isinstance(node, ast.Pass)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        or (isinstance(node, ast.Return) and (node.value is None or isinstance(node.value, ast.Constant)))
+        or (isinstance(node, ast.Raise) and "NotImplemented" in ast.unparse(node))
+        for node in function.scope.node.body
+    )
+
+
+def overrides(method: Function) -> list[Function]:
+    """What the project's subclasses put in the place of a method."""
+    receiver = method.receiver
+    if not isinstance(receiver, Instance) or receiver.exact:
+        return []
+    return _overrides(receiver.frame, method.frame.scope.name)
+
+
+@remembered(on_recursion=[])
+def _overrides(cls: Frame, name: str) -> list[Function]:
+    return [
+        Function(found, Instance(found.parent))
+        for found in cls.mentioning(name, "def ")
+        if found.scope.name == name
+        and found.parent
+        and found.parent.scope.is_class
+        and cls in lineage(found.parent)[1:]
+    ]
+
+
+def call_sites(function: Frame) -> Iterator[tuple[cst.Call, Frame, Function]]:
+    name = (
+        function.parent.scope.name
+        if function.scope.name == "__init__" and function.parent
+        else function.scope.name
+    )
+    for _, caller in zip(range(MAX_CALLERS), function.mentioning(name), strict=False):
+        is_only_definition = caller.scope.name == name and caller.scope.text.count(name) == 1
+        if not is_only_definition and caller.is_readable():
+            for call in caller.body.find(cst.Call):
+                if last_name(call.func) == name:
+                    yield from ((call, caller, c) for c in callees(call, caller) if c.frame is function)
+
+
+def with_arguments(values: Values) -> Values:
+    """Where all that is known is that they are parameters, add what the project passes for them."""
+    parameters = [value for value in values if type(value) is Parameter]
+    if len(parameters) < len(values):
+        return values
+    return (*values, *(passed for each in parameters for passed in _passed(each.frame, each.name)))
+
+
+@remembered(on_recursion=())
+def _passed(function: Frame, name: str) -> Values:
+    parameter = function.scope.arguments[name]
+    return tuple(
+        value
+        for call, caller, callee in call_sites(function)
+        for value in with_arguments(resolve(given_for(parameter, call, callee), caller))
+    )

@@ -1,0 +1,51 @@
+"""Tasks, threads and jobs, as the token rules see them: children that need a token."""
+
+from typing import Literal
+
+import libcst as cst
+
+from cancel_lint.analysis.catching import Takes, taken_by
+from cancel_lint.analysis.library import RUNTIME, THREAD_CALLS
+from cancel_lint.analysis.names import is_external
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.spawns import spawn_at
+from cancel_lint.analysis.submissions import submission_at
+from cancel_lint.analysis.syntax import cleanup_clause, spelling, targets_of
+from cancel_lint.analysis.tokens import carries_token, is_linked, is_token
+
+
+def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread"] | None:
+    if spawn_at(call, frame):
+        return "task"
+    return "thread" if submission_at(call, frame) or is_external(call.func, frame, THREAD_CALLS) else None
+
+
+def is_told_to_stop(call: cst.Call, frame: Frame) -> bool:
+    """Whether the child gets a token, is linked to one, or is labelled as one to leave alone."""
+    body = frame.body
+    if carries_token(call, frame) or is_labelled(call, frame):
+        return True
+    holder = next((above for above, _ in body.climb(call) if isinstance(above, cst.BaseSmallStatement)), None)
+    names = [spelling(target) for target in targets_of(holder)]
+    if any(is_linked(name, frame) for name in names):
+        return True
+    if any(is_labelled(read, frame) for name in names for read in body.names.get(name, ())):
+        return True
+    outer = body.enclosing(call, cst.Call)
+    return bool(outer and type(outer.func) is cst.Attribute and is_token(outer.func.value, frame))
+
+
+def is_labelled(node: cst.CSTNode, frame: Frame) -> bool:
+    """Cleanup must run although the token is cancelled, and an abandoned wait is meant to."""
+    labels = (f"{RUNTIME}.abandon_on_cancel", f"{RUNTIME}.cleanup", "asyncio.shield")
+    calls = (above for above, _ in frame.body.climb(node) if type(above) is cst.Call)
+    return is_in_cleanup(node, frame) or any(is_external(call.func, frame, labels) for call in calls)
+
+
+def is_in_cleanup(node: cst.CSTNode, frame: Frame) -> bool:
+    clause = cleanup_clause(node, frame.body)
+    while clause:
+        if isinstance(clause, cst.Finally) or taken_by(clause, frame) & Takes.CANCELLATION:
+            return True
+        clause = cleanup_clause(clause, frame.body)
+    return frame.scope.name in ("__aexit__", "__exit__")

@@ -1,0 +1,358 @@
+"""Follows a caught cancellation to its fate: raised again, swallowed or replaced."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import callees, parameter_for
+from cancel_lint.analysis.catching import Takes, is_cancellation, taken_as
+from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
+from cancel_lint.analysis.names import resolve
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.protocol import route_from_outside
+from cancel_lint.analysis.syntax import (
+    alias_of,
+    argument,
+    is_constant,
+    last_name,
+    receiver_of,
+    spelling,
+    targets_of,
+)
+from cancel_lint.analysis.values import Class, External, Function, Instance
+
+MAX_STATES = 20_000
+
+
+class Fact(Enum):
+    """What a variable is known to hold."""
+
+    CANCELLATION = auto()  # the exception, or a collection with it
+    ITS_CLASS = auto()
+    TRUE = auto()
+    FALSE = auto()
+
+
+Facts = frozenset[tuple[str, Fact]]
+
+
+class Fate(Enum):
+    RERAISED = auto()
+    SWALLOWED = auto()
+    REPLACED = auto()
+
+
+class Outcome(NamedTuple):
+    fate: Fate
+    node: cst.CSTNode | None  # the statement that seals it; None where the block just ends
+    returns: bool | None = None  # the truth of what a `return` gives
+    was_tested: bool = False  # the path has asked whether the exception is a cancellation
+
+
+class _State(NamedTuple):
+    step: Step
+    facts: Facts
+    was_tested: bool = False
+
+
+class Walk:
+    """The paths through `extent`, a handler or a whole function, while a cancellation is in hand."""
+
+    def __init__(self, frame: Frame, extent: cst.CSTNode, *, trusts_flags: bool = True) -> None:
+        self._frame = frame
+        self._body = frame.body
+        self._flow = flow_of(frame)
+        self._extent = extent
+        self._trusts_flags = trusts_flags
+        self.outcomes: list[Outcome] = []
+        self.visited: set[Step] = set()
+
+    def run(self, starts: list[Step], facts: Facts) -> "Walk":
+        pending = [_State(step, facts) for step in starts]
+        seen = set(pending)
+        for state in pending:
+            self.visited.add(state.step)
+            for following in self._advance(state):
+                if following not in seen and len(seen) < MAX_STATES:
+                    seen.add(following)
+                    pending.append(following)
+        return self
+
+    def _advance(self, state: _State) -> Iterator[_State]:
+        step, facts, node = state.step, state.facts, state.step.node
+        known = dict(facts)
+        if step.role is Role.RUN and (outcome := self._sealed_by(step, known)):
+            if outcome.fate is not Fate.RERAISED or not self._goes_on_within(step):
+                self.outcomes.append(outcome._replace(was_tested=state.was_tested))
+                return
+        targets = branches(step, None)
+        if step.role is Role.TEST:
+            verdict = truth(node, lambda atom: self._truth(atom, known))
+            targets = branches(step, verdict)
+            if verdict is None:
+                targets = route_from_outside(step, self._frame, self._trusts_flags)
+            state = state._replace(was_tested=state.was_tested or (verdict is not None and self._asks(node)))
+        elif step.role is Role.RUN:
+            facts = frozenset(self._after(node, known).items())
+        for target in targets:
+            if self._is_within(target):
+                yield _State(target, facts, state.was_tested)
+            elif step.role is not Role.JOIN and target is not self._flow.thrown[Way.ERROR]:
+                self._leave(step, target, dict(facts), state.was_tested)
+        # A failure inside the handler matters only if the handler deals with it too.
+        for target in step.follow(Way.ERROR):
+            if target.role is Role.JOIN and self._is_within(target):
+                yield _State(target, facts, state.was_tested)
+
+    def _is_within(self, step: Step) -> bool:
+        return (
+            step.role is not Role.END
+            and self._body.encloses(self._extent, step.node)
+            and (step.role is not Role.JOIN or step.node is not self._extent)
+        )
+
+    def _goes_on_within(self, step: Step) -> bool:
+        """Whether a `raise` meets another handler before it leaves the extent."""
+        return any(target.role is Role.JOIN and self._is_within(target) for target in step.follow(Way.NEXT))
+
+    def _sealed_by(self, step: Step, known: dict[str, Fact]) -> Outcome | None:
+        node = step.node
+        if type(node) is cst.Raise:
+            if node.exc is None:
+                is_other = step.unwinding in (Way.ERROR, Way.RAISE)
+                return Outcome(Fate.RERAISED, None if is_other else node)
+            is_same = self._is_or_may_be_cancellation(node.exc, known)
+            return Outcome(Fate.RERAISED if is_same else Fate.REPLACED, node)
+        own = own_code(step)
+        for call in self._body.evaluated(cst.Call, own) if own else ():
+            if fate := self._fate_in(call, known):
+                return Outcome(fate, call)
+        if type(node) is cst.Return and self._extent is self._body.block:
+            returns = truth(node.value, lambda atom: self._truth(atom, known)) if node.value else False
+            return (
+                Outcome(Fate.SWALLOWED, node, returns, False) if not self._raises_later(step, known) else None
+            )
+        return None
+
+    def _fate_in(self, call: cst.Call, known: dict[str, Fact]) -> Fate | None:
+        """Where a call cannot return: a helper raises, or the code cancels itself again."""
+        name = last_name(call.func)
+        if name == "uncancel" or (name == "cancel" and self._is_current_task(receiver_of(call))):
+            return Fate.RERAISED
+        if type(self._body.parent(call)) not in (cst.Expr, cst.Await, cst.Return):
+            return None
+        if name == "check" or name.startswith("checkpoint"):
+            if any("cancel_lint" in n or n.startswith(("trio", "anyio")) for n in self._library_names(call)):
+                return Fate.RERAISED  # these cancellations are sticky
+        passes_it = any(self._fact(given.value, known) is Fact.CANCELLATION for given in call.args)
+        if not (passes_it or "raise" in name or f"def {name}(" in self._frame.outline.text):
+            return None
+        helpers = callees(call, self._frame)
+        if not helpers:
+            return Fate.RERAISED if "raise" in name and (passes_it or "reraise" in name) else None
+        helper = helpers[0]
+        if "raise" not in helper.frame.scope.text:
+            return None
+        fates = {outcome.fate for outcome in outcomes_of(helper.frame, self._passed(call, helper, known))}
+        return None if not fates or Fate.SWALLOWED in fates else min(fates, key=lambda fate: fate.value)
+
+    def _library_names(self, call: cst.Call) -> list[str]:
+        return [value.name for value in resolve(call.func, self._frame) if type(value) is External]
+
+    def _is_current_task(self, node: cst.BaseExpression | None) -> bool:
+        return any(
+            getattr(value, "name", "") == "asyncio.current_task()" for value in resolve(node, self._frame)
+        )
+
+    def _passed(self, call: cst.Call, callee: Function, known: dict[str, Fact]) -> Facts:
+        pairs = ((parameter_for(given, call, callee), self._fact(given.value, known)) for given in call.args)
+        return frozenset((parameter.name, fact) for parameter, fact in pairs if parameter and fact)
+
+    def _leave(self, last: Step, target: Step, known: dict[str, Fact], was_tested: bool) -> None:
+        if target.unwinding in (Way.ERROR, Way.RAISE) and target.role is not Role.RUN:
+            return  # on its way out with a failure of the handler's own
+        if target.unwinding is Way.CANCEL and target.role in (Role.JOIN, Role.FINALLY, Role.END):
+            self.outcomes.append(Outcome(Fate.RERAISED, None))
+            return
+        jump = last.node if isinstance(last.node, cst.Return | cst.Break | cst.Continue) else None
+        fate = Fate.RERAISED if self._raises_later(target, known) else Fate.SWALLOWED
+        self.outcomes.append(Outcome(fate, jump, False, was_tested))
+
+    def _raises_later(self, start: Step, known: dict[str, Fact]) -> bool:
+        """Whether the cancellation, saved or only noted, can be raised further on."""
+
+        def successors(step: Step) -> list[Step]:
+            verdict = (
+                truth(step.node, lambda atom: self._truth(atom, known)) if step.role is Role.TEST else None
+            )
+            return branches(step, verdict)
+
+        known = {**self._saved_anywhere(), **known}
+        for step in reachable([start], successors):
+            node = step.node
+            if type(node) is cst.Raise and node.exc and not self._body.encloses(self._extent, node):
+                mentioned = (*self._body.find(cst.Name, node.exc), *self._body.find(cst.Attribute, node.exc))
+                if any(known.get(spelling(part)) is Fact.CANCELLATION for part in mentioned):
+                    return True
+                if is_cancellation(node.exc, self._frame) and self._is_unconditional_or_noted(node, known):
+                    return True
+        return False
+
+    def _saved_anywhere(self) -> dict[str, Fact]:
+        """`if first is None: first = error` loses nothing, provided that every `error` is a cancellation."""
+        handler = self._extent
+        if type(handler) is not cst.ExceptHandler or not handler.type:
+            return {}
+        if taken_as(handler.type, self._frame) != Takes.CANCELLATION:
+            return {}
+        known = {alias_of(handler): Fact.CANCELLATION}
+        for assignment in self._body.find(cst.Assign, handler):
+            known = self._after(assignment, known)
+        return {name: fact for name, fact in known.items() if fact is Fact.CANCELLATION}
+
+    def _is_unconditional_or_noted(self, node: cst.Raise, known: dict[str, Fact]) -> bool:
+        condition = self._body.enclosing(node, cst.If)
+        if condition is None or self._body.encloses(condition, self._extent):
+            return True
+        changed = {spelling(t) for a in self._body.find(cst.AugAssign, self._extent) for t in targets_of(a)}
+        tested = (*self._body.find(cst.Name, condition.test), *self._body.find(cst.Attribute, condition.test))
+        return any(
+            spelling(part) in known or spelling(part) in changed or last_name(part) == "cancelling"
+            for part in tested
+        )
+
+    def _is_or_may_be_cancellation(self, raised: cst.BaseExpression, known: dict[str, Fact]) -> bool:
+        if self._fact(raised, known) in (Fact.CANCELLATION, Fact.ITS_CLASS) or is_cancellation(
+            raised, self._frame
+        ):
+            return True
+        made_by = resolve(raised.func if type(raised) is cst.Call else raised, self._frame)
+        if any(isinstance(value, Class | Instance | External) for value in made_by):
+            return False
+        # `raise translate(error)` may well hand it back.
+        return any(known.get(name.value) is Fact.CANCELLATION for name in self._body.find(cst.Name, raised))
+
+    def _after(self, node: cst.CSTNode, known: dict[str, Fact]) -> dict[str, Fact]:
+        if (
+            type(node) is cst.Expr
+            and type(call := node.value) is cst.Call
+            and last_name(call.func) in ("append", "add")
+        ):
+            if self._fact(argument(call, 0), known) is Fact.CANCELLATION:
+                return {**known, spelling(receiver_of(call)): Fact.CANCELLATION}
+        for target in targets_of(node):
+            value = getattr(node, "value", None)
+            fact = None if type(node) is cst.AugAssign else self._fact(value, known)
+            if fact is None and value is not None and type(node) is not cst.AugAssign:
+                verdict = truth(value, lambda atom: self._truth(atom, known))  # noqa: B023
+                fact = None if verdict is None else Fact.TRUE if verdict else Fact.FALSE
+            known = {name: old for name, old in known.items() if name != spelling(target)}
+            if fact and spelling(target):
+                known[spelling(target)] = fact
+        return known
+
+    def _fact(self, node: cst.CSTNode | None, known: dict[str, Fact]) -> Fact | None:
+        name = spelling(node).removesuffix(".with_traceback()")
+        if name in known:
+            return known[name]
+        if name in ("sys.exception()", "sys.exc_info()", "sys.exc_info()[]"):
+            return Fact.CANCELLATION
+        is_class_of = known.get(name.removesuffix(".__class__")) is Fact.CANCELLATION
+        if is_class_of or (
+            type(node) is cst.Call and name == "type()" and self._fact(argument(node, 0), known)
+        ):
+            return Fact.ITS_CLASS
+        if type(node) is cst.BooleanOperation and type(node.operator) is cst.Or:
+            return self._fact(node.right, known) if self._fact(node.left, known) is None else None
+        if (
+            type(node) is cst.Call
+            and last_name(node.func).startswith("Cancel")
+            and is_cancellation(node, self._frame)
+        ):
+            return Fact.CANCELLATION
+        return None
+
+    def _truth(self, atom: cst.CSTNode, known: dict[str, Fact]) -> bool | None:
+        if fact := self._fact(atom, known):
+            return fact is not Fact.FALSE
+        match atom:
+            case cst.Name():
+                is_self = atom.value == self._frame.scope.receiver
+                return True if is_self else {"True": True, "False": False, "None": False}.get(atom.value)
+            case cst.Integer() | cst.SimpleString():
+                return bool(atom.evaluated_value)
+            case cst.Comparison(left=left, comparisons=[cst.ComparisonTarget(operator, right)]):
+                return self._compared(self._fact(left, known), operator, right)
+            case cst.MatchCase(pattern=cst.MatchClass(cls=classes), guard=None):
+                subject = getattr(self._body.parent(atom), "subject", None)
+                return self._matches(classes) if self._fact(subject, known) is Fact.CANCELLATION else None
+            case cst.Call() if last_name(atom.func) in ("isinstance", "issubclass") and len(atom.args) == 2:
+                is_ours = self._fact(atom.args[0].value, known) in (Fact.CANCELLATION, Fact.ITS_CLASS)
+                return self._matches(atom.args[1].value) if is_ours else None
+            case cst.Call() if any(self._fact(given.value, known) for given in atom.args):
+                return self._answer_of(atom, known)
+        return None
+
+    def _compared(
+        self, fact: Fact | None, operator: cst.BaseCompOp, right: cst.BaseExpression
+    ) -> bool | None:
+        is_positive = type(operator) in (cst.Is, cst.Equal, cst.In)
+        if fact in (Fact.CANCELLATION, Fact.ITS_CLASS, Fact.TRUE) and is_constant(right, "None"):
+            return not is_positive
+        if fact is Fact.ITS_CLASS and (matches := self._matches(right)) is not None:
+            return matches == is_positive
+        return None
+
+    def _matches(self, classes: cst.BaseExpression) -> bool | None:
+        if taken_as(classes, self._frame) & Takes.CANCELLATION:
+            return True
+        parts = [element.value for element in classes.elements] if type(classes) is cst.Tuple else [classes]
+        # A variable may hold any classes; a class that we can name is not the cancellation's.
+        is_named = all(last_name(part)[:1].isupper() or type(part) is cst.BinaryOperation for part in parts)
+        return False if is_named else None
+
+    def _answer_of(self, call: cst.Call, known: dict[str, Fact]) -> bool | None:
+        """What a project's predicate says of the cancellation."""
+        if last_name(call.func) == "bool":
+            return True if self._fact(call.args[0].value, known) is not Fact.FALSE else None
+        answers = {
+            outcome.returns
+            for callee in callees(call, self._frame)
+            for outcome in outcomes_of(callee.frame, self._passed(call, callee, known))
+            if outcome.fate is Fate.SWALLOWED
+        }
+        return answers.pop() if len(answers) == 1 else None
+
+    def _asks(self, test: cst.CSTNode) -> bool:
+        names = (*self._body.find(cst.Name, test), *self._body.find(cst.Attribute, test))
+        words = self._frame.program.vocabulary.words["catch"]
+        return any(last_name(name) in words and last_name(name) != "BaseException" for name in names)
+
+
+@remembered(on_recursion=[])
+def outcomes_of(function: Frame, facts: Facts) -> list[Outcome]:
+    """Of a whole function, called with the cancellation in hand."""
+    if not function.is_readable():
+        return []
+    return Walk(function, function.body.block).run([flow_of(function).entry], facts).outcomes
+
+
+@remembered(on_recursion=None)
+def walk_clause(
+    frame: Frame, clause: cst.ExceptHandler | cst.ExceptStarHandler | cst.WithItem | cst.Finally
+) -> Walk:
+    is_handler = isinstance(clause, cst.ExceptHandler | cst.ExceptStarHandler)
+    name = alias_of(clause) if is_handler else ""  # type: ignore[arg-type]
+    facts = frozenset([(name, Fact.CANCELLATION)] if name else [])
+    return Walk(frame, clause).run(flow_of(frame).catches(clause, Way.CANCEL), facts)
+
+
+@remembered(on_recursion=None)
+def walk_exit_method(method: Frame) -> Walk:
+    """`__aexit__` or `__exit__`, when the block was cancelled."""
+    names = [parameter.name for parameter in method.scope.arguments.values() if not parameter.star][1:]
+    facts = frozenset(zip(names, (Fact.ITS_CLASS, Fact.CANCELLATION, Fact.TRUE), strict=False))
+    # A flag cannot tell the manager's own cancellation from one that lands in the same moment.
+    return Walk(method, method.body.block, trusts_flags=False).run([flow_of(method).entry], facts)

@@ -1,0 +1,220 @@
+"""Which waits can last for ever."""
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import as_functions
+from cancel_lint.analysis.flow import truth
+from cancel_lint.analysis.library import GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
+from cancel_lint.analysis.names import is_configured, resolve
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.reaping import cancelling_call
+from cancel_lint.analysis.scopes import has_deadline, is_finite
+from cancel_lint.analysis.spawns import group_of
+from cancel_lint.analysis.syntax import argument, guards, last_name, receiver_of, spelling
+from cancel_lint.analysis.values import Container, External, Function
+from cancel_lint.analysis.waits import Unset, Wait, WaitSearch, Witness, is_in_memory, waits_in
+
+_SLEEPS = each("{}.{}", "asyncio anyio trio", "sleep sleep_until") | {f"{RUNTIME}.Token().sleep"}
+_PROMPT = (
+    each("{}.lowlevel.{}", "anyio trio", "checkpoint checkpoint_if_cancelled cancel_shielded_checkpoint")
+    | each("{}.aclose_forcefully", "anyio trio")
+    | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
+    | each("aiohttp.{}().close", "ClientSession TCPConnector BaseConnector")
+    | {"aiohttp.ClientResponse().release"}
+)
+# Everything on these is local, or has a timeout by default.
+_PROMPT_OBJECTS = (
+    "httpx.",
+    "aiofiles.",
+    "anyio.Path",
+    "anyio.open_file",
+    "anyio.AsyncFile",
+    "trio.Path",
+    "trio.open_file",
+)
+_LOCAL_WORK = (
+    "io.",
+    "os.",
+    "shutil.",
+    "pathlib.",
+    "tempfile.",
+    "typing.IO",
+    "typing.BinaryIO",
+    "builtins.open",
+)
+_QUEUES = each("asyncio.{}()", "Queue LifoQueue PriorityQueue")
+_ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
+
+
+class HangSearch(WaitSearch):
+    forwarding = (
+        WaitSearch.forwarding
+        | each("asyncio.{}", "shield create_task ensure_future")
+        | {f"{LOOP}.create_task"}
+    )
+
+    def find(
+        self, wait: Wait, frame: Frame, extent: cst.CSTNode | None = None, unset: Unset = None
+    ) -> Witness | None:
+        if drained_by(wait, frame) or _is_fallback_for_no_timeout(wait, frame, unset):
+            return None
+        return super().find(wait, frame, extent, unset)
+
+    def is_cover(self, item: cst.WithItem, frame: Frame, unset: Unset) -> bool:
+        return has_deadline(item, frame, unset)
+
+    def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
+        if is_finite(time_limit(call), frame, unset):
+            return True
+        configured = frame.program.options.bounded_calls
+        if configured and is_configured(resolve(call.func, frame), frame, configured):
+            return True
+        # Closing a generator runs its own cleanup, which is judged where it is written.
+        closed = resolve(receiver_of(call), frame) if last_name(call.func) == "aclose" else ()
+        return any(type(value) is Container for value in closed) or _follows_kill(call, frame)
+
+    def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
+        name = callee.name
+        holder, _, method = name.rpartition(".")
+        if name in _SLEEPS:
+            return is_finite(argument(call, 0, "delay"), frame) and not _is_polling(call, frame)
+        if name in THREAD_CALLS or method == "run_in_executor":
+            return _is_local_work(argument(call, THREAD_CALLS.get(name, 1)), frame)
+        if holder in _QUEUES and method == "put":
+            made = callee.made_by.node if callee.made_by else None
+            return type(made) is cst.Call and getattr(argument(made, 0, "maxsize"), "value", "0") == "0"
+        if holder in LOCKS and method == "acquire":
+            return not self._is_held_long(receiver_of(call), callee, frame)
+        return (
+            name in _PROMPT
+            or name.startswith(_PROMPT_OBJECTS)
+            or (method == "aclose" and is_in_memory(holder))
+        )
+
+    def is_harmless_manager(self, manager: External, item: cst.WithItem, frame: Frame) -> bool:
+        if manager.name in GROUPS:
+            return has_deadline(item, frame) or not self._has_slow_child(item, frame)
+        if manager.name in LOCKS:
+            return not self._is_held_long(item.item, manager, frame)
+        is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name
+        return is_scope or manager.name.startswith(_PROMPT_OBJECTS) or is_in_memory(manager.name)
+
+    def _has_slow_child(self, item: cst.WithItem, frame: Frame) -> bool:
+        for call in frame.body.find(cst.Call, frame.body.parent(item)):
+            if group_of(call, frame) and (child := argument(call, 0)):
+                runs = as_functions(resolve(child.func if type(child) is cst.Call else child, frame))
+                if not runs or any(self.in_method(function) for function in runs):
+                    return True
+        return False
+
+    def _is_held_long(self, lock: cst.BaseExpression | None, value: External, frame: Frame) -> bool:
+        """A lock is as slow as the slowest thing that anyone does while holding it."""
+        if not value.made_by or not last_name(lock):
+            return True
+        return _is_held_long(value.made_by.frame.module, last_name(lock), self) or (
+            frame.module is not value.made_by.frame.module
+            and _is_held_long(frame.module, last_name(lock), self)
+        )
+
+
+@remembered(on_recursion=False)
+def _is_held_long(module: Frame, lock: str, search: HangSearch) -> bool:
+    for holder in module.mentioning_here(lock):
+        if not holder.scope.is_async:
+            continue
+        if not holder.is_readable():
+            return True
+        for wait in waits_in(holder):
+            if type(wait) is cst.WithItem and last_name(wait.item) == lock:
+                block = holder.body.parent(wait)
+                inside = [
+                    w for w in waits_in(holder, block) if holder.body.order(w) > holder.body.order(wait)
+                ]
+            elif _called_on(wait) == (lock, "acquire"):
+                inside = [w for w in waits_in(holder) if holder.body.order(w) > holder.body.order(wait)]
+            else:
+                continue
+            # Waiting on a condition gives its lock up.
+            if any(_called_on(other)[0] != lock and search.find(other, holder) for other in inside):
+                return True
+    return False
+
+
+def _called_on(wait: Wait) -> tuple[str, str]:
+    call = getattr(wait, "expression", None)
+    return (last_name(receiver_of(call)), last_name(call.func)) if type(call) is cst.Call else ("", "")
+
+
+@remembered(on_recursion=None)
+def hang_search(module: Frame) -> HangSearch:
+    return HangSearch()
+
+
+def time_limit(call: cst.Call) -> cst.BaseExpression | None:
+    if last_name(call.func) == "wait_for" and (limit := argument(call, 1)):
+        return limit
+    keywords = (given for given in call.args if given.keyword)
+    return next(
+        (given.value for given in keywords if last_name(given.keyword).endswith(("timeout", "deadline"))),
+        None,
+    )
+
+
+def drained_by(wait: Wait, frame: Frame) -> cst.Call | None:
+    """The call that has just cancelled the children that this waits for."""
+    if type(wait) is not cst.Await:
+        return None
+    awaited = wait.expression
+    if type(awaited) is cst.Call and last_name(awaited.func) == "__aexit__":
+        group = receiver_of(awaited)
+        cancels = (
+            call
+            for call in frame.body.find(cst.Call)
+            if spelling(call.func) == f"{spelling(group)}.cancel_scope.cancel"
+        )
+        return next((call for call in cancels if frame.body.order(call) < frame.body.order(wait)), None)
+    return cancelling_call(awaited, frame)
+
+
+def _is_local_work(function: cst.BaseExpression | None, frame: Frame) -> bool:
+    values = resolve(function, frame)
+    if any(type(value) is Function for value in values):
+        return False
+    is_library = any(type(value) is External and value.name.startswith(_LOCAL_WORK) for value in values)
+    return is_library or last_name(function) in ("close", "flush", "unlink")
+
+
+def _follows_kill(call: cst.Call, frame: Frame) -> bool:
+    """A process cannot ignore `kill()`."""
+    if last_name(call.func) not in ("wait", "communicate") or not frame.holds(call):
+        return False
+    kill, body = f"{spelling(receiver_of(call))}.kill", frame.body
+    return any(
+        spelling(other.func) == kill and body.order(other) < body.order(call) for other in body.find(cst.Call)
+    )
+
+
+def _is_polling(sleep: cst.Call, frame: Frame) -> bool:
+    """In a `while` that counts neither time nor attempts."""
+    for above, _ in frame.body.climb(sleep) if frame.holds(sleep) else ():
+        if isinstance(above, cst.Finally | cst.ExceptHandler):
+            break
+        if type(above) is cst.While:
+            comparisons = frame.body.find(cst.ComparisonTarget, above)
+            limits = [c for c in comparisons if isinstance(c.operator, _ORDERINGS)]
+            is_counted = bool(frame.body.find(cst.AugAssign, above))
+            return not any(is_counted or getattr(limit.comparator, "value", None) != "0" for limit in limits)
+    return False
+
+
+def _is_fallback_for_no_timeout(wait: Wait, frame: Frame, unset: Unset) -> bool:
+    """`if self.timeout: ... else: await x`, where there is a timeout by default."""
+
+    def is_set(atom: cst.CSTNode) -> bool | None:
+        if type(atom) is cst.Comparison and spelling(atom.comparisons[0].comparator) == "None":
+            held = is_set(atom.left)
+            return None if held is None else held == (type(atom.comparisons[0].operator) is cst.IsNot)
+        is_timeout = last_name(atom).lower().endswith("timeout") and isinstance(atom, cst.BaseExpression)
+        return (is_timeout and is_finite(atom, frame, unset)) or None  # type: ignore[arg-type]
+
+    return any(truth(test, is_set) == (not outcome) for test, outcome in guards(wait, frame.body))

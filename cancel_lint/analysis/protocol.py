@@ -1,0 +1,92 @@
+"""Recognises tests by which code tells a cancellation of its own making from anybody else's."""
+
+import ast
+import re
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import callees
+from cancel_lint.analysis.flow import Step, branches, truth
+from cancel_lint.analysis.names import assignments, binding_frame, lineage
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.syntax import is_constant, last_name, receiver_of, spelling
+
+# What each says when the cancellation comes from outside.
+_ANSWERS = {
+    "cancelled": False,
+    "done": False,
+    "expired": False,
+    "cancel_called": False,
+    "cancelled_caught": False,
+    "__aexit__": False,
+    "__exit__": False,
+}
+_COUNTS = re.compile(r"\b(cancelling|uncancel)\b")
+
+
+def route_from_outside(step: Step, frame: Frame, trusts_flags: bool) -> list[Step]:
+    """Where a test sends a cancellation from outside: both ways, unless it is such a test."""
+    if _reads_cancel_count(step.node, frame):
+        # The arithmetic varies too much to follow. Code that asks knows the protocol.
+        return []
+    return branches(step, truth(step.node, lambda atom: _from_outside(atom, frame, trusts_flags)))
+
+
+def _reads_cancel_count(test: cst.CSTNode, frame: Frame) -> bool:
+    if not _COUNTS.search(frame.outline.text) and not frame.body.find(cst.Call, test):
+        return False
+    for part in (*frame.body.find(cst.Name, test), *frame.body.find(cst.Attribute, test)):
+        if _COUNTS.fullmatch(last_name(part)):
+            return True
+        stores = frame.scope.bindings.get(spelling(part), ())
+        if any(_COUNTS.search(ast.unparse(store.value)) for store in stores if hasattr(store, "value")):
+            return True
+    helpers = (callee.frame for call in frame.body.find(cst.Call, test) for callee in callees(call, frame))
+    return any(_COUNTS.search(helper.scope.text) for helper in helpers)
+
+
+def _from_outside(atom: cst.CSTNode, frame: Frame, trusts_flags: bool) -> bool | None:
+    atom = atom.expression if type(atom) is cst.Await else atom
+    name = last_name(atom.func if type(atom) is cst.Call else atom)
+    if name in _ANSWERS and (type(atom) is cst.Call or name.startswith("cancel_")):
+        return _ANSWERS[name]
+    if not trusts_flags:
+        return None
+    if type(atom) is cst.Comparison and is_constant(atom.comparisons[0].comparator, "None", "True", "False"):
+        held = _from_outside(atom.left, frame, trusts_flags)
+        is_positive = type(atom.comparisons[0].operator) in (cst.Is, cst.Equal)
+        return (
+            None
+            if held is None
+            else (held == is_constant(atom.comparisons[0].comparator, "True")) == is_positive
+        )
+    if type(atom) is cst.Call and name == "is_set" and (event := receiver_of(atom)):
+        is_set = re.compile(rf"\b{last_name(event)}\.set\(")
+        return False if any(is_set.search(each.scope.text) for each in _cancellers(event, frame)) else None
+    if type(atom) is cst.Name or type(atom) is cst.Attribute:
+        raised = {
+            not is_constant(store.node, "False", "None")
+            for store in assignments(atom, frame)
+            if store.frame in _cancellers(atom, frame)
+        }
+        return not raised.pop() if len(raised) == 1 else None
+    return None
+
+
+def _cancellers(flag: cst.BaseExpression, frame: Frame) -> list[Frame]:
+    """The other functions that can reach the flag, and that cancel something."""
+    if type(flag) is cst.Name:
+        home = binding_frame(flag.value, frame)
+        holders = [home] if home else []
+    else:
+        holders = lineage(frame.owner) if frame.owner else [frame.module]
+    return [
+        function for holder in holders for function in _cancelling_functions(holder) if function is not frame
+    ]
+
+
+@remembered(on_recursion=[])
+def _cancelling_functions(holder: Frame) -> list[Frame]:
+    cancels = re.compile(r"cancel\w*\(")
+    scopes = (scope for scope in holder.scope.descendants() if scope.is_function and scope.name != "__init__")
+    return [holder.program.frame(scope) for scope in scopes if cancels.search(scope.text)]

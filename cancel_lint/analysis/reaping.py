@@ -1,0 +1,157 @@
+"""Tells a wait for tasks that are finished, or that the code has just cancelled, from any other wait."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import callees
+from cancel_lint.analysis.flow import truth
+from cancel_lint.analysis.library import each
+from cancel_lint.analysis.names import is_external
+from cancel_lint.analysis.outline import Assigned
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.syntax import (
+    Comprehension,
+    Sequence,
+    argument,
+    guards,
+    last_name,
+    receiver_of,
+    spelling,
+)
+
+_WAITERS = each("asyncio.{}", "gather wait wait_for shield wrap_future")
+_COPIES = each("{}", "list set tuple frozenset sorted reversed cast filter wait gather shield")
+
+
+def cancelling_call(awaited: cst.BaseExpression, frame: Frame) -> cst.Call | None:
+    """An earlier call that cancels the awaited task, if there is one for each task awaited."""
+    if "cancel" not in frame.outline.text or not frame.holds(awaited):
+        return None
+    earlier = [
+        (call, names) for call, names in _cancels(frame) if frame.body.order(call) < frame.body.order(awaited)
+    ]
+    found = None
+    for task in _tasks_in(awaited, frame):
+        names = set(_names_for(task, frame))
+        found = next((call for call, cancelled in reversed(earlier) if cancelled & names), None)
+        if found is None:
+            return None
+    return found
+
+
+def is_finished(awaited: cst.BaseExpression, frame: Frame) -> bool:
+    """Under `if task.done():`, or taken from the `done` of `asyncio.wait`."""
+    name = spelling(awaited)
+    if not name or not frame.holds(awaited):
+        return False
+
+    def while_running(atom: cst.CSTNode) -> bool | None:
+        if type(atom) is cst.Comparison and spelling(atom.left) == name:
+            is_in = type(atom.comparisons[0].operator) is cst.In
+            return False if is_in and _is_done_set(atom.comparisons[0].comparator, frame) else None
+        return False if spelling(atom) in (f"{name}.done()", f"{name}.cancelled()") else None
+
+    if any(truth(test, while_running) == (not outcome) for test, outcome in guards(awaited, frame.body)):
+        return True
+    loop = _loop_binding(awaited, frame)
+    taken_from = receiver_of(awaited) if type(awaited) is cst.Call else loop and loop.iter
+    return _is_done_set(taken_from, frame)
+
+
+def _is_done_set(node: cst.BaseExpression | None, frame: Frame) -> bool:
+    return any(
+        isinstance(bound, Assigned)
+        and bound.unpacking == (0,)
+        and is_external(frame.expression(bound.value), frame, ["asyncio.wait()"])
+        for bound in frame.scope.bindings.get(spelling(node), ())
+    )
+
+
+def _tasks_in(awaited: cst.BaseExpression, frame: Frame) -> list[cst.BaseExpression]:
+    if type(awaited) is cst.Call and is_external(awaited.func, frame, _WAITERS):
+        given = awaited.args if last_name(awaited.func) == "gather" else awaited.args[:1]
+        return [task for part in given if not part.keyword for task in _tasks_in(part.value, frame)]
+    if isinstance(awaited, Sequence):
+        return [element.value for element in awaited.elements]
+    return [awaited]
+
+
+@remembered(on_recursion=[])
+def _cancels(frame: Frame) -> list[tuple[cst.Call, set[str]]]:
+    """Each call that cancels tasks, with the names that those go by."""
+    found = []
+    for call in frame.body.evaluated(cst.Call) if frame.is_readable() else ():
+        name, receiver = last_name(call.func), receiver_of(call)
+        if name == "cancel" and receiver:
+            found.append((call, set(_names_for(receiver, frame))))
+        elif f"def {name}(" in frame.outline.text or "cancel" in name:
+            helpers = [
+                callee.frame for callee in callees(call, frame) if ".cancel(" in callee.frame.scope.text
+            ]
+            if helpers or "cancel" in name:
+                names = {n for given in call.args for n in _names_for(given.value, frame)}
+                names.update(
+                    n for helper in helpers for _, inner in _cancels(helper) for n in inner if "." in n
+                )
+                found.append((call, names))
+    return found
+
+
+def _names_for(node: cst.CSTNode | None, frame: Frame, depth: int = 5) -> Iterator[str]:
+    """Spellings of a task, of the collections that it came from, and of a collection's members."""
+    related: list[cst.CSTNode | None] = []
+    match node:
+        case cst.Name() | cst.Attribute():
+            if (name := spelling(node)) and name not in ("None", frame.scope.receiver):
+                yield name
+                related = _sources_of(node, frame)
+        case cst.Call() if last_name(node.func) in _COPIES:
+            related = [given.value for given in node.args if not given.keyword]
+        case cst.Call() if last_name(node.func) in (
+            "values",
+            "items",
+            "keys",
+            "copy",
+            "pop",
+            "get",
+            "popleft",
+        ):
+            related = [receiver_of(node)]
+        case cst.Subscript():
+            related = [node.value]
+        case cst.Await():
+            related = [node.expression]
+        case cst.BinaryOperation() | cst.BooleanOperation():
+            related = [node.left, node.right]
+        case _ if isinstance(node, Sequence):
+            related = [element.value for element in node.elements]
+        case _ if isinstance(node, Comprehension):
+            related = [node.for_in.iter] if type(getattr(node, "elt", None)) is not cst.Call else []
+    for source in related if depth else ():
+        yield from _names_for(source, frame, depth - 1)
+
+
+def _sources_of(node: cst.Name | cst.Attribute, frame: Frame) -> list[cst.CSTNode | None]:
+    if loop := _loop_binding(node, frame):
+        return [loop.iter]
+    name = spelling(node)
+    bindings = frame.scope.bindings.get(name, ())[:4]
+    assigned = [frame.expression(bound.value) for bound in bindings if isinstance(bound, Assigned)]
+    adders = (f"{name}.append", f"{name}.add", f"{name}.extend")
+    if not any(adder in frame.scope.text for adder in adders):
+        return [*assigned]
+    return [
+        *assigned,
+        *(argument(call, 0) for call in frame.body.find(cst.Call) if spelling(call.func) in adders),
+    ]
+
+
+def _loop_binding(node: cst.CSTNode, frame: Frame) -> cst.For | cst.CompFor | None:
+    if type(node) is cst.Name and frame.holds(node):
+        for above, _ in frame.body.climb(node):
+            loop = above.for_in if isinstance(above, Comprehension) else above
+            if isinstance(loop, cst.For | cst.CompFor) and not frame.body.encloses(loop.iter, node):
+                if any(name.value == node.value for name in frame.body.find(cst.Name, loop.target)):
+                    return loop
+    return None

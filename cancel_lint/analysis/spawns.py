@@ -1,0 +1,121 @@
+"""Recognises the calls that start a task, and what becomes of each."""
+
+from functools import cached_property
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import as_functions, with_arguments
+from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler
+from cancel_lint.analysis.library import GROUPS, LOOP, SPAWNS
+from cancel_lint.analysis.names import is_configured, is_external, resolve, type_names
+from cancel_lint.analysis.owners import OWNING, is_reached
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.syntax import argument, last_name, spelling
+from cancel_lint.analysis.values import External, Instance
+
+_FUTURES = ("asyncio.Task()", "asyncio.Future()", "asyncio.gather()", f"{LOOP}.run_in_executor()")
+
+
+class Spawn:
+    def __init__(self, call: cst.Call, frame: Frame, handle: cst.CSTNode | None) -> None:
+        self.call = call
+        self.frame = frame
+        self._handle = handle  # None where a scheduler makes the call and keeps nothing
+
+    @cached_property
+    def trail(self) -> Trail:
+        trail = Trail(self.frame)
+        return trail.follow(self._handle) if self._handle else trail
+
+    @cached_property
+    def stores(self) -> list[Use]:
+        return [use for use in self.trail.uses if use.place]
+
+    @cached_property
+    def owning_stores(self) -> list[Use]:
+        # Only the future of another thread's loop can be waited for with `result()`.
+        is_threadsafe = is_external(self.call, self.frame, ["concurrent.futures.Future()"])
+        acts = OWNING | {Act.RESULT} if is_threadsafe else OWNING
+        return [use for use in self.stores if use.place and is_reached(use.place, acts)]
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.trail.acts() <= {Act.DROP} and self.trail.carriers <= {"_"}
+
+    @property
+    def is_only_stored(self) -> bool:
+        """Kept beyond the function, and neither cancelled nor waited for within it."""
+        return bool(self.stores) and self.trail.acts() <= {Act.STORE, Act.DROP, Act.RESULT}
+
+
+@remembered(on_recursion=None)
+def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
+    if is_scheduler(call):
+        callbacks = [given.value for given in call.args[:2]]
+        return Spawn(call, frame, None) if any(_is_spawner(each, frame) for each in callbacks) else None
+    if _is_spawner(call.func, frame):
+        is_wrapping = last_name(call.func) == "ensure_future" and is_external(
+            argument(call, 0), frame, _FUTURES
+        )
+        return None if is_wrapping else Spawn(call, frame, call)
+    for callee in as_functions(resolve(call.func, frame)):
+        if _hands_over_task(callee.frame):
+            if not callee.frame.scope.is_async:
+                return Spawn(call, frame, call)
+            if type(awaited := frame.body.parent(call)) is cst.Await:
+                return Spawn(call, frame, awaited)
+    return None
+
+
+def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:
+    """The task that `call` starts outside any group."""
+    is_candidate = last_name(call.func) in frame.program.vocabulary.words["spawn"] or is_scheduler(call)
+    return _spawn_at(frame, call) if is_candidate else None
+
+
+def spawns_in(frame: Frame) -> list[Spawn]:
+    return [spawn for call in frame.body.find(cst.Call) if (spawn := spawn_at(call, frame))]
+
+
+def group_of(call: cst.Call, frame: Frame) -> cst.BaseExpression | None:
+    """The group on which `call` starts a child."""
+    function = call.func
+    if type(function) is cst.Attribute and function.attr.value in ("create_task", "start_soon", "start"):
+        return function.value if type_names(resolve(function.value, frame)) & GROUPS else None
+    return None
+
+
+def _is_spawner(function: cst.BaseExpression, frame: Frame) -> bool:
+    if last_name(function) not in frame.program.vocabulary.words["spawn"]:
+        return False
+    values = resolve(function, frame)
+    if any(type(value) is External and value.name in SPAWNS for value in values):
+        return True
+    if is_configured(values, frame, frame.program.options.spawners):
+        return True
+    return (
+        type(function) is cst.Attribute
+        and function.attr.value == "create_task"
+        and _is_loop(function.value, frame)
+    )
+
+
+def _is_loop(node: cst.BaseExpression, frame: Frame) -> bool:
+    values = resolve(node, frame)
+    if type_names(values) & GROUPS or any(type(value) is Instance for value in values):
+        return LOOP in type_names(values)
+    # Most loops come from a library's attribute or an unannotated parameter, so the name is all there is.
+    if "loop" in spelling(node).rpartition(".")[2].lower():
+        return True
+    return LOOP in type_names(with_arguments(values))
+
+
+@remembered(on_recursion=False)
+def _hands_over_task(function: Frame) -> bool:
+    """Whether it returns a task that it has started and that nobody else looks after."""
+    return function.is_readable() and any(
+        any(use.act is Act.RETURN and type(use.node) is cst.Return for use in spawn.trail.uses)
+        and spawn.trail.acts().isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
+        and not spawn.owning_stores
+        for spawn in spawns_in(function)
+    )

@@ -1,0 +1,111 @@
+"""Recognises the calls that hand a callable to another thread."""
+
+from typing import NamedTuple
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import with_arguments
+from cancel_lint.analysis.names import lineage, member, resolve, type_names
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.syntax import Sequence, argument, is_constant, last_name, receiver_of, spelling
+from cancel_lint.analysis.values import Class, External, Function, Instance, Parameter, Values
+
+_THREAD_POOLS = frozenset({"concurrent.futures.ThreadPoolExecutor()", "multiprocessing.pool.ThreadPool()"})
+_MAPS = ("map", "imap", "imap_unordered", "starmap", "map_async")
+_THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
+
+
+class Submission(NamedTuple):
+    call: cst.Call
+    work: cst.BaseExpression
+    arguments: list[cst.BaseExpression]
+    pool: Values = ()
+    is_many: bool = False  # one callable for many workers
+    is_certain: bool = True  # that it is a thread, and not a process
+
+
+def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
+    name, receiver = last_name(call.func), receiver_of(call)
+    if receiver and name == "run_in_executor":
+        if any(type(value) is Function for value in resolve(call.func, frame)):
+            return None
+        pool = argument(call, 0, "executor")
+        return _to_pool(call, 1, None if is_constant(pool, "None") else pool, frame)
+    if receiver and name in ("submit", "apply", "apply_async", *_MAPS):
+        return _to_pool(call, 0, receiver, frame)
+    if name in frame.program.vocabulary.words["thread"]:
+        return _to_thread(call, frame)
+    return None
+
+
+def carries_context(submission: Submission, frame: Frame) -> bool:
+    """Whether the pool or thread itself runs work in the submitter's context."""
+    if argument(submission.call, None, "context"):
+        return True
+    pools = submission.pool or _default_executors(submission, frame)
+    classes = [value.frame for value in pools if isinstance(value, Instance | Class)]
+    return any(
+        "copy_context" in ancestor.scope.text or "context.attach" in ancestor.scope.text
+        for cls in classes
+        for ancestor in lineage(cls)
+    )
+
+
+def _default_executors(submission: Submission, frame: Frame) -> Values:
+    if last_name(submission.call.func) != "run_in_executor":
+        return ()
+    return tuple(
+        pool
+        for setter in frame.mentioning("set_default_executor")
+        if setter.is_readable()
+        for call in setter.body.find(cst.Call)
+        if last_name(call.func) == "set_default_executor"
+        for pool in resolve(argument(call, 0), setter)
+    )
+
+
+def _to_pool(
+    call: cst.Call, position: int, pool: cst.BaseExpression | None, frame: Frame
+) -> Submission | None:
+    name = last_name(call.func)
+    work = argument(call, position, "func")
+    if work is None:
+        return None
+    pools = resolve(pool, frame)
+    looks_like_pool = name == "run_in_executor" or any(
+        word in spelling(pool).rpartition(".")[2].lower() for word in ("pool", "executor")
+    )
+    if name == "submit" or looks_like_pool:
+        pools = with_arguments(pools)
+    kinds = type_names(pools) - {"concurrent.futures.Executor()"}
+    is_certain = pool is None or bool(kinds & _THREAD_POOLS)
+    is_unknown = not kinds and not any(type(value) is Instance for value in pools)
+    if not (is_certain or (is_unknown and looks_like_pool and name in ("submit", "run_in_executor"))):
+        return None
+    rest = [given.value for given in call.args if given.value not in (work, pool)]
+    known = tuple(value for value in pools if type(value) is not Parameter)
+    return Submission(
+        call, work, _spread(rest) if name.startswith("apply") else rest, known, name in _MAPS, is_certain
+    )
+
+
+def _to_thread(call: cst.Call, frame: Frame) -> Submission | None:
+    for made in resolve(call.func, frame):
+        if type(made) is External and made.name in _THREADS:
+            work = argument(call, *_THREADS[made.name])
+        elif type(made) is Class and "threading.Thread()" in type_names((Instance(made.frame),)):
+            has_run = any(type(method) is Function for method in member(Instance(made.frame), "run"))
+            work = cst.Attribute(call, cst.Name("run")) if has_run else argument(call, None, "target")
+        else:
+            continue
+        rest = [given.value for given in call.args if given.value is not work]
+        return work and Submission(call, work, _spread(rest), (made,))
+    return None
+
+
+def _spread(given: list[cst.BaseExpression]) -> list[cst.BaseExpression]:
+    """The members of `args=(...)` and `kwargs={...}`."""
+    collections = [each for each in given if isinstance(each, Sequence | cst.Dict)]
+    return [element.value for each in collections for element in each.elements] or [
+        each for each in given if type(each) is cst.Name
+    ]

@@ -1,0 +1,202 @@
+"""Tells work, which should not start after a cancellation, from validation, logging and set-up."""
+
+import re
+import sys
+from collections.abc import Callable, Collection
+
+import libcst as cst
+
+from cancel_lint.analysis.calls import as_functions, is_placeholder
+from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
+from cancel_lint.analysis.library import LOG_METHODS, LOOP, RUNTIME_SCOPES, SPAWNS, each
+from cancel_lint.analysis.names import is_external, resolve
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.scopes import scopes_entered
+from cancel_lint.analysis.syntax import last_name, receiver_of, spelling
+from cancel_lint.analysis.tokens import Kind, carries_token, is_token, kind_of, tokens_in
+from cancel_lint.analysis.values import Class, Code, Container, External
+
+_EFFECTS = (
+    *("builtins.open", "builtins.input", "time.sleep", "subprocess.", "socket.", "shutil.", "sqlite3."),
+    *(
+        "urllib.request.",
+        "smtplib.",
+        "ftplib.",
+        "tempfile.",
+        "os.system",
+        "os.remove",
+        "os.unlink",
+        "os.rename",
+    ),
+    *("os.replace", "os.makedirs", "os.mkdir", "os.write", "os.kill", "os.walk", "threading.Thread().start"),
+    *("concurrent.futures.ThreadPoolExecutor().", "queue.Queue().get", "io.IOBase().", f"{LOOP}.run_"),
+)
+_FILE_METHODS = each("{}", "open read_text read_bytes write_text write_bytes unlink mkdir rmdir rename touch")
+_QUIET_LIBRARIES = ("cancel_lint", "cantok", "loguru", "structlog", "opentelemetry", "pydantic", "attr")
+# Methods of strings and collections, and other names that only ever look or describe.
+_QUIET_METHODS = LOG_METHODS | each(
+    "{}",
+    "append extend insert add discard remove pop popleft update setdefault get keys values items copy clear"
+    " sort reverse index count join split rsplit splitlines partition rpartition strip lstrip rstrip lower"
+    " upper title replace format encode decode startswith endswith removeprefix removesuffix find isoformat"
+    " total_seconds bind model_dump model_dump_json model_copy model_validate dict json done cancelled cancel"
+    " group set_attribute inc observe",
+)
+_WINDING_DOWN = re.compile("close|stop|cancel|shutdown|clean|exit|release|dispose|abort|rollback")
+_QUIET_PREFIXES = ("is", "has_", "to_", "as_", "validate", "assert", "log_")
+
+
+def first_work(step: Step, frame: Frame) -> cst.CSTNode | None:
+    """What the step does that has an effect or can take long."""
+    if step.role is Role.ITERATE:
+        return step.node if getattr(step.node, "asynchronous", None) else None
+    own = own_code(step)
+    if own is None or type(own) in (cst.Raise, cst.Assert):
+        return None
+    if type(own) is cst.WithItem and scopes_entered(own, frame):
+        return None
+    return _work_in(own, frame)
+
+
+def _work_in(code: cst.CSTNode, frame: Frame) -> cst.CSTNode | None:
+    body = frame.body
+    for wait in body.find(cst.Await, code):
+        if type(wait.expression) is not cst.Call or not is_external(
+            wait.expression.func, frame, ["asyncio.sleep"]
+        ):
+            return wait
+    return next((call for call in body.evaluated(cst.Call, code) if _is_work(call, frame)), None)
+
+
+def _is_work(call: cst.Call, frame: Frame) -> bool:
+    targets = resolve(call.func, frame)
+    name = last_name(call.func)
+    if functions := as_functions(targets):
+        return any(_does_work(function.frame) for function in functions)
+    for target in targets:
+        if type(target) is External:
+            return _is_library_work(target.name, name)
+        if type(target) is Class or (type(target) is Code and type(target.node) is cst.Lambda):
+            return False
+    receiver = receiver_of(call)
+    if any(type(value) in (Code, Container) for value in resolve(receiver, frame)):
+        return False
+    is_store = (
+        name in ("get", "update", "add", "insert", "remove") and type(frame.body.parent(call)) is cst.Expr
+    )
+    if is_store and any(value for value in resolve(receiver, frame) if type(value) is not External):
+        return True  # on an object that we were given, and that is no collection as far as we know
+    return not (name in _QUIET_METHODS or name.lstrip("_").startswith(_QUIET_PREFIXES) or name[:1].isupper())
+
+
+def _is_library_work(name: str, method: str) -> bool:
+    if name.startswith(_EFFECTS) or name in SPAWNS or name.endswith((".start_soon", "Group().create_task")):
+        return True
+    library = name.partition(".")[0]
+    if library == "pathlib":
+        return method in _FILE_METHODS
+    if library in sys.stdlib_module_names or library in _QUIET_LIBRARIES:
+        return False
+    is_quiet = method in _QUIET_METHODS and not (method == "get" and library in ("requests", "httpx"))
+    return not (is_quiet or method.startswith(_QUIET_PREFIXES) or method[:1].isupper())
+
+
+@remembered(on_recursion=False)
+def _does_work(function: Frame) -> bool:
+    scope = function.scope
+    if (
+        scope.is_async
+        or scope.name == "__init__"
+        or not function.is_readable()
+        or function.body.find(cst.Yield)
+    ):
+        return False  # a call only builds the coroutine, generator or object
+    if is_placeholder(function):
+        return not scope.name.lstrip("_").startswith(_QUIET_PREFIXES)
+    raises = function.body.find(cst.Raise)
+    calls = function.body.evaluated(cst.Call)
+    return any(
+        _is_work(call, function) and not any(function.body.encloses(r, call) for r in raises)
+        for call in calls
+    )
+
+
+def consults_token(step: Step, frame: Frame) -> bool:
+    """Whether the step checks a token or hands one on."""
+    own = step.node.iter if type(step.node) is cst.For else own_code(step)
+    if own is None:
+        return False
+    body = frame.body
+    for token in tokens_in(own, frame):
+        parent = body.parent(token)
+        if type(parent) is cst.Attribute:
+            if parent.attr.value not in ("remaining", "cancel"):
+                return True
+        elif type(parent) in (cst.Arg, cst.Element, cst.DictElement) or body.enclosing(token, cst.Arg):
+            call = body.enclosing(token, cst.Call)
+            if not (call and (last_name(call.func) in LOG_METHODS or last_name(call.func) == "isinstance")):
+                return True
+        elif step.role is Role.TEST and type(parent) is not cst.Comparison and _is_cantok(token, frame):
+            return True  # a cantok token is true until it is cancelled
+    is_scope_check = any(
+        node.attr.value == "cancelled" and is_external(node.value, frame, RUNTIME_SCOPES)
+        for node in body.find(cst.Attribute, own)
+    )
+    return is_scope_check or any(
+        carries_token(call, frame) for call in body.evaluated(cst.Call, own) if not tokens_in(call, frame)
+    )
+
+
+def _is_cantok(token: cst.BaseExpression, frame: Frame) -> bool:
+    return kind_of(resolve(token, frame), frame) is Kind.CANTOK
+
+
+def unchecked_steps(
+    starts: list[Step], frame: Frame, is_open: Callable[[Step], bool] = lambda step: True
+) -> dict[Step, list[Step]]:
+    """The steps that can be reached before any token is consulted, nearest first, with their successors."""
+    found: dict[Step, list[Step]] = {}
+
+    def successors(step: Step) -> list[Step]:
+        if not is_open(step) or consults_token(step, frame):
+            return []
+        verdict = _given_a_token(step.node, frame) if step.role is Role.TEST else None
+        found[step] = branches(step, verdict) + step.follow(Way.ERROR)
+        return found[step]
+
+    reachable(starts, successors)
+    return found
+
+
+@remembered(on_recursion={})
+def live_steps(frame: Frame) -> Collection[Step]:
+    """The steps that can run while the token is not known to be cancelled."""
+
+    def while_live(atom: cst.CSTNode) -> bool | None:
+        member = atom.func if type(atom) is cst.Call else atom
+        if type(member) is cst.Attribute and is_token(member.value, frame):
+            return {"cancelled": False, "is_cancelled": False, "keep_on": True}.get(member.attr.value)
+        return _given_a_token(atom, frame)
+
+    def successors(step: Step) -> list[Step]:
+        return branches(step, truth(step.node, while_live) if step.role is Role.TEST else None) + step.follow(
+            Way.ERROR
+        )
+
+    return reachable([flow_of(frame).entry], successors)
+
+
+def is_winding_down(method: Frame) -> bool:
+    """Whether its name says that it is meant to run after a cancellation."""
+    return bool(_WINDING_DOWN.search(method.scope.name))
+
+
+def _given_a_token(test: cst.CSTNode, frame: Frame) -> bool | None:
+    """The outcome of a test such as `token is not None` when there is a token."""
+
+    def of_atom(atom: cst.CSTNode) -> bool | None:
+        if type(atom) is cst.Comparison and spelling(atom.comparisons[0].comparator) == "None":
+            return (type(atom.comparisons[0].operator) is cst.IsNot) if is_token(atom.left, frame) else None
+        return is_token(atom, frame) or None
+
+    return truth(test, of_atom)

@@ -1,0 +1,165 @@
+"""Work handed to a thread reads ambient context that does not follow it there.
+
+`run_in_executor`, `submit`, `map`, `Thread` and `Timer` start the work in an empty context. It then sees the
+default of each `ContextVar`: no deadline, no trace, no request. `asyncio.to_thread` and anyio's and trio's
+`to_thread` copy the context; elsewhere, pass `contextvars.copy_context().run` as the callable. Make the copy
+before the hand-over, and make one for each job, since two threads cannot enter the same one.
+
+The rule follows project calls to any depth. It knows `ContextVar`, `threading.local`, OpenTelemetry,
+structlog, loguru, Flask, `current_token` and the `context-readers` setting. The safe fix copies the context.
+No copy carries a thread-local: pass its value as an argument.
+
+## Bad
+
+```python
+import asyncio
+import contextvars
+
+currency = contextvars.ContextVar("currency", default="USD")
+
+
+def price_tag(amount):
+    return f"{amount} {currency.get()}"
+
+
+async def label(amount):
+    return await asyncio.get_running_loop().run_in_executor(None, price_tag, amount)
+```
+
+## Good
+
+```python
+import asyncio
+import contextvars
+
+currency = contextvars.ContextVar("currency", default="USD")
+
+
+def price_tag(amount):
+    return f"{amount} {currency.get()}"
+
+
+async def label(amount):
+    return await asyncio.to_thread(price_tag, amount)
+```
+"""
+
+import libcst as cst
+
+from cancel_lint.analysis.ambient import Reach, Read
+from cancel_lint.analysis.offloading import offloaded_by, reach_of
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.submissions import Submission
+from cancel_lint.analysis.syntax import Comprehension, argument, last_name, spelling
+from cancel_lint.findings import Fix
+from cancel_lint.rules.base import Note, Rule, quoted
+from cancel_lint.rules.editing import argument_twin, import_name, surround
+
+
+class ContextLostInThread(Rule):
+    @classmethod
+    def applies_to(cls, frame: Frame) -> bool:
+        return frame.program.vocabulary.has_ambient_context
+
+    def visit_Call(self, node: cst.Call) -> None:
+        submission = offloaded_by(node, self.frame)
+        if submission is None:
+            return
+        reach = reach_of(submission, self.frame)
+        if read := reach.lost():
+            self._report_loss(submission, reach, read)
+        elif shared := self._shared_context(submission, reach):
+            self.report(
+                node,
+                f"Several workers enter the one context `{shared}`, which raises `RuntimeError` as soon as two"
+                f" overlap; give each its own `{shared}.copy()`",
+            )
+
+    def _report_loss(self, submission: Submission, reach: Reach, read: Read) -> None:
+        subject = (
+            f"{quoted(submission.work, 'This work')} reads {read.what} ({self.cite(read.node, read.frame)})"
+        )
+        fix = None
+        if not read.is_copyable:
+            problem = "which another thread does not have; read it here and pass the value"
+        elif reach.copies_too_late:
+            problem = (
+                "but the context is copied in the worker, where it is empty; copy it before the hand-over"
+            )
+        else:
+            problem = (
+                "which does not follow it to the thread; run it through `contextvars.copy_context().run`"
+            )
+            fix = self._fix(submission)
+        self.report(submission.call, f"{subject}, {problem}", Note(read.node, "read here", read.frame), fix)
+
+    def _shared_context(self, submission: Submission, reach: Reach) -> str | None:
+        for run in reach.outer_contexts:
+            context = getattr(run.node, "value", None)
+            name = spelling(context)
+            if (
+                name.isidentifier()
+                and name in self.frame.scope.bindings
+                and self._is_repeated(submission, name)
+            ):
+                is_lambdas_own = self.frame.holds(run.node) and name in self.body.inline_variables
+                is_other_variable = run.frame is not self.frame and name in run.frame.scope.bindings
+                if not is_lambdas_own and not is_other_variable:
+                    return name
+        return None
+
+    def _is_repeated(self, submission: Submission, context: str) -> bool:
+        """Whether more jobs get the same context while this one may be running."""
+        call, body = submission.call, self.body
+        pools = (getattr(getattr(pool, "made_by", None), "node", None) for pool in submission.pool)
+        if any(
+            type(p) is cst.Call and getattr(argument(p, 0, "max_workers"), "value", "") == "1" for p in pools
+        ):
+            return False
+        if submission.is_many:
+            return True
+        if isinstance(body.parent(call), cst.Await) or last_name(body.parent(call)) == "result":
+            return False
+        stores = [
+            name for name in body.names[context] if not isinstance(body.parent(name), cst.Attribute | cst.Arg)
+        ]
+        loop = next(
+            (
+                above
+                for above, _ in body.climb(call)
+                if isinstance(above, cst.For | cst.While | Comprehension)
+            ),
+            None,
+        )
+        if loop:
+            return not any(body.encloses(loop, store) for store in stores)
+        earlier = (other for other in body.find(cst.Call) if body.order(other) < body.order(call))
+        return len(stores) == 1 and any(
+            (rival := offloaded_by(other, self.frame)) and spelling(rival.work) == f"{context}.run"
+            for other in earlier
+            if not body.encloses(other, call)
+            and not isinstance(body.parent(other), cst.Await | cst.Attribute)
+        )
+
+    def _fix(self, submission: Submission) -> Fix | None:
+        call, frame = submission.call, self.frame
+        work = argument_twin(frame, call, submission.work) if frame.holds(submission.work) else None
+        if work is None:
+            return None
+        copy, edits = import_name(frame, "contextvars", "copy_context")
+        is_positional = any(given.value is submission.work and not given.keyword for given in call.args)
+        if submission.is_many:
+            edits += surround(
+                frame, work, f"lambda *args, context={copy}(), job=", ": context.copy().run(job, *args)"
+            )
+        elif (
+            is_positional
+            and last_name(call.func) in ("submit", "run_in_executor")
+            and not submission.work.lpar
+        ):
+            edits += surround(frame, work, f"{copy}().run, ", "")[:1]
+        else:
+            partial, imports = import_name(frame, "functools", "partial")
+            edits += [*imports, *surround(frame, work, f"{partial}({copy}().run, ", ")")]
+        # A context cannot be pickled, so a pool that may be one of processes is the user's call.
+        return Fix("Copy the context into the thread", submission.is_certain, tuple(edits))

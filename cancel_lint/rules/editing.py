@@ -1,0 +1,168 @@
+"""Builds the edits that fixes are made of. Each touches as little of the file as it can."""
+
+import ast
+from collections.abc import Sequence
+from typing import TypeGuard
+
+import libcst as cst
+
+from cancel_lint.analysis.names import binding_frame
+from cancel_lint.analysis.program import Frame
+from cancel_lint.findings import Edit, Span
+
+
+def insert(line: int, column: int, text: str) -> Edit:
+    return Edit(Span(line, column, line, column), text)
+
+
+def surround(frame: Frame, node: ast.expr, before: str, after: str) -> list[Edit]:
+    span = frame.outline.span(node)
+    return [insert(span.line, span.column, before), insert(span.end_line, span.end_column, after)]
+
+
+def import_name(frame: Frame, module: str, member: str) -> tuple[str, list[Edit]]:
+    """How to spell `module.member` in this function, and the import that this needs, if any."""
+    top = frame.module.scope.node.body
+    for statement in top:
+        for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else ():
+            name = alias.asname or alias.name
+            if not _is_only_binding(name.partition(".")[0], frame):
+                continue
+            if isinstance(statement, ast.Import) and alias.name == module:
+                return f"{name}.{member}", []
+            if isinstance(statement, ast.ImportFrom) and (statement.module, statement.level) == (module, 0):
+                if alias.name == member:
+                    return name, []
+    wanted = member if "." in module else module
+    name = wanted
+    while binding_frame(name, frame):
+        name += "_"
+    line = f"from {module} import {member}" if "." in module else f"import {module}"
+    line += "" if name == wanted else f" as {name}"
+    return (name if "." in module else f"{name}.{member}"), [_import_edit(frame, line)]
+
+
+def _is_only_binding(name: str, frame: Frame) -> bool:
+    bindings = frame.module.scope.bindings.get(name, [])
+    return binding_frame(name, frame) is frame.module and all(bound == bindings[0] for bound in bindings)
+
+
+def _import_edit(frame: Frame, line: str) -> Edit:
+    scope = frame.module.scope
+    statements = scope.node.body
+    for index, statement in enumerate(statements):
+        is_docstring = (
+            not index and isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+        )
+        if not is_docstring and getattr(statement, "module", None) != "__future__":
+            if statement.col_offset:  # after a semicolon
+                return insert(statement.lineno, frame.outline.span(statement).column, f"{line}; ")
+            start = next(
+                (child.lines.start for child in scope.children if child.node is statement), statement.lineno
+            )
+            return insert(start, 0, f"{line}\n")
+    raise AssertionError("a fix was made for a file without code")
+
+
+def add_keyword(frame: Frame, call: cst.Call, text: str) -> list[Edit]:
+    twin = frame.body.twin(call)
+    if not isinstance(twin, ast.Call) or not is_located(call, frame):
+        return []
+    span = frame.outline.span(twin)
+    given = [*twin.args, *twin.keywords]
+    if not given:
+        return [insert(span.end_line, span.end_column - 1, text)]
+    last = call.args[-1]
+    if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
+        return []  # it borrows the call's parentheses
+    if last.value.rpar or isinstance(last.comma, cst.Comma):
+        separator = "" if isinstance(last.comma, cst.Comma) else ", "
+        if last.value.rpar:
+            return [insert(span.end_line, span.end_column - 1, f"{separator}{text}")]
+    end = frame.outline.span(max(given, key=lambda node: (node.lineno, node.col_offset)))  # type: ignore[arg-type]
+    return [insert(end.end_line, end.end_column, f", {text}")]
+
+
+def is_located(node: cst.CSTNode, frame: Frame) -> bool:
+    """False inside an f-string, where we know only the position of the statement."""
+    return not any(
+        isinstance(above, cst.FormattedString | cst.TemplatedString) for above, _ in frame.body.climb(node)
+    )
+
+
+def argument_twin(frame: Frame, call: cst.Call, value: cst.BaseExpression) -> ast.expr | None:
+    twin = frame.body.twin(call)
+    if not isinstance(twin, ast.Call) or not is_located(call, frame):
+        return None
+    values = sorted(
+        [*twin.args, *(given.value for given in twin.keywords)], key=lambda n: (n.lineno, n.col_offset)
+    )
+    return next(
+        (written for written, given in zip(values, call.args, strict=True) if given.value is value), None
+    )
+
+
+def statement_around(frame: Frame, node: cst.CSTNode) -> tuple[ast.stmt, list[ast.stmt]]:
+    """The innermost statement with `node` in it, and those that follow it in its block."""
+    twin = frame.body.twin(node)
+    position = (twin.lineno, twin.col_offset)
+    found: tuple[ast.stmt, list[ast.stmt]] = (frame.body.statements[0], [])
+    for holder in (frame.scope.node, *frame.scope.statements):
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(holder, field, ())
+            for index, statement in enumerate(block):
+                start, end = (
+                    (statement.lineno, statement.col_offset),
+                    (statement.end_lineno, statement.end_col_offset),
+                )
+                if start <= position < end:
+                    found = (statement, block[index + 1 :])
+    return found
+
+
+def margin_of(frame: Frame, statement: ast.stmt | ast.excepthandler) -> str | None:
+    """Its indentation; None unless it has its first line to itself."""
+    span = frame.outline.span(statement)
+    line = frame.outline.lines[span.line - 1]
+    before = line[: span.column]
+    return None if before.strip() or line.startswith("elif", span.column) else before.rpartition("\f")[2]
+
+
+def indent_unit(margin: str, frame: Frame) -> str:
+    outer = frame.scope.node
+    own = len(margin_of(frame, outer) or "") if isinstance(outer, ast.stmt) else 0
+    first = margin_of(frame, outer.body[0]) or ""
+    return "\t" if "\t" in margin else first[own:] or "    "
+
+
+def append_lines(frame: Frame, after: ast.stmt, margin: str, lines: Sequence[str]) -> Edit:
+    last = after.end_lineno or after.lineno
+    return insert(last, len(frame.outline.lines[last - 1]), "".join(f"\n{margin}{line}" for line in lines))
+
+
+def wrap(
+    frame: Frame, statements: Sequence[ast.stmt], headers: Sequence[str], footer: Sequence[str] = ()
+) -> list[Edit]:
+    """Nest statements under `headers`. In the footer, a leading tab stands for one level."""
+    first, last = statements[0], statements[-1]
+    margin = margin_of(frame, first)
+    end = frame.outline.span(last)
+    rest_of_line = frame.outline.lines[end.end_line - 1][end.end_column :]
+    if margin is None or rest_of_line.partition("#")[0].strip() or getattr(first, "decorator_list", None):
+        return []
+    unit = indent_unit(margin, frame)
+    opening = "".join(f"{margin}{unit * depth}{header}\n" for depth, header in enumerate(headers))
+    edits = [insert(first.lineno, 0, opening)]
+    texts = (node for statement in statements for node in ast.walk(statement) if _is_text(node))
+    within_strings = {line for text in texts for line in range(text.lineno + 1, (text.end_lineno or 0) + 1)}
+    for number in range(first.lineno, end.end_line + 1):
+        line = frame.outline.lines[number - 1]
+        if number not in within_strings and line.strip():
+            edits.append(insert(number, len(margin) if line.startswith(margin) else 0, unit * len(headers)))
+    if footer:
+        edits.append(append_lines(frame, last, margin, [line.replace("\t", unit) for line in footer]))
+    return edits
+
+
+def _is_text(node: ast.AST) -> TypeGuard[ast.expr]:
+    return isinstance(node, ast.Constant) or type(node).__name__ in ("JoinedStr", "TemplateStr")

@@ -1,0 +1,61 @@
+"""What the rules about caught cancellations share: finding each place that can catch one."""
+
+import libcst as cst
+
+from cancel_lint.analysis.catching import Takes, taken_by
+from cancel_lint.analysis.fates import Fate, Outcome, walk_clause, walk_exit_method
+from cancel_lint.analysis.flow import flow_of
+from cancel_lint.analysis.reaping import cancelling_call, is_finished
+from cancel_lint.analysis.syntax import Handler
+from cancel_lint.rules.base import Rule
+
+Catcher = Handler | cst.WithItem
+
+
+class HandlerRule(Rule):
+    def caught(self, catcher: Catcher, arrival: cst.CSTNode, outcomes: list[Outcome]) -> None:
+        """Somebody else's cancellation can arrive at `arrival` and be caught."""
+
+    def reaped(self, catcher: Catcher, cancel: cst.Call, outcomes: list[Outcome]) -> None:
+        """The guarded code only awaits a task that it has just cancelled."""
+
+    def exits(self, outcomes: list[Outcome]) -> None:
+        """This is an `__aexit__` or `__exit__`, and its block was cancelled."""
+
+    def visit_scope(self) -> None:
+        scope = self.frame.scope
+        if scope.name == "__aexit__" or scope.name == "__exit__":
+            outcomes = walk_exit_method(self.frame).outcomes
+            # A synchronous manager may never be used around an await, unless it asks about cancellation.
+            self.exits([outcome for outcome in outcomes if scope.is_async or outcome.was_tested])
+
+    def visit_ExceptHandler(self, node: cst.ExceptHandler) -> None:
+        self._visit_catcher(node)
+
+    def visit_ExceptStarHandler(self, node: cst.ExceptStarHandler) -> None:
+        self._visit_catcher(node)
+
+    def visit_WithItem(self, node: cst.WithItem) -> None:
+        self._visit_catcher(node)
+
+    def arrivals(self, clause: Catcher | cst.Finally) -> list[cst.CSTNode]:
+        """The points from which a cancellation reaches the clause."""
+        points = flow_of(self.frame).arrivals(clause)
+        is_catch_all = isinstance(clause, cst.Finally) or taken_by(clause, self.frame) == Takes.EVERYTHING
+        if is_catch_all and not self.frame.scope.is_async:
+            points = [point for point in points if type(point) is not cst.Yield]
+        return [p for p in points if not (type(p) is cst.Await and is_finished(p.expression, self.frame))]
+
+    def _visit_catcher(self, catcher: Catcher) -> None:
+        if not taken_by(catcher, self.frame) & Takes.CANCELLATION or not (points := self.arrivals(catcher)):
+            return
+        outcomes = [o for o in walk_clause(self.frame, catcher).outcomes if o.fate is not Fate.RERAISED]
+        if not outcomes:
+            return
+        cancels = [
+            cancelling_call(p.expression, self.frame) if type(p) is cst.Await else None for p in points
+        ]
+        if foreign := [point for point, cancel in zip(points, cancels, strict=True) if cancel is None]:
+            self.caught(catcher, foreign[0], outcomes)
+        elif cancels[0]:
+            self.reaped(catcher, cancels[0], outcomes)

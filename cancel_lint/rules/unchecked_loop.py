@@ -1,0 +1,102 @@
+"""A loop can do work round after round without checking its token or handing it on.
+
+A check before the loop, or in an outer loop, is no help once it runs: every remaining item is processed
+after the cancellation. For a token of `cancel_lint.runtime`, any suspension counts as a check, since the
+scope delivers its cancellation there.
+
+Loops in cleanup, in a `Shield`, or reached only once the token is cancelled are meant to finish.
+
+## Bad
+
+```python
+from cancel_lint.runtime import Token
+
+
+def send_offers(mailer, customers, token: Token):
+    token.check()
+    for customer in customers:
+        mailer.send(customer)
+```
+
+## Good
+
+```python
+from cancel_lint.runtime import Token
+
+
+def send_offers(mailer, customers, token: Token):
+    for customer in customers:
+        token.check()
+        mailer.send(customer)
+```
+"""
+
+import libcst as cst
+
+from cancel_lint.analysis.children import is_in_cleanup
+from cancel_lint.analysis.flow import Role, Step, Way, flow_of, reachable
+from cancel_lint.analysis.syntax import Sequence
+from cancel_lint.analysis.tokens import Kind, held_at
+from cancel_lint.analysis.work import first_work, is_winding_down, live_steps, unchecked_steps
+from cancel_lint.rules.advice import token_check
+from cancel_lint.rules.base import Note, TokenRule
+
+
+class UncheckedLoop(TokenRule):
+    def visit_For(self, node: cst.For) -> None:
+        is_fixed = isinstance(node.iter, Sequence) and not self.body.find(cst.StarredElement, node.iter)
+        if not is_fixed:
+            self._visit_loop(node, node)
+
+    def visit_While(self, node: cst.While) -> None:
+        self._visit_loop(node, node.test)
+
+    def _visit_loop(self, loop: cst.For | cst.While, head_node: cst.CSTNode) -> None:
+        frame = self.frame
+        held = held_at(loop, frame)
+        if held is None or is_in_cleanup(loop, frame) or (not held.is_parameter and is_winding_down(frame)):
+            return
+        for head in flow_of(frame).steps_at(head_node):
+            work = (
+                self._repeated_work(loop, head, held.kind is Kind.RUNTIME)
+                if head in live_steps(frame)
+                else None
+            )
+            if work:
+                self.report(
+                    loop,
+                    f"This loop repeats the work at {self.cite(work)} after `{held.spelling}` is cancelled;"
+                    f" begin each round with {token_check(held)}",
+                    Note(work, "runs again after the cancellation"),
+                )
+                return
+
+    def _repeated_work(
+        self, loop: cst.For | cst.While, head: Step, suspension_checks: bool
+    ) -> cst.CSTNode | None:
+        """Work of this loop's own on a way round it that meets no check."""
+
+        def is_open(step: Step) -> bool:
+            is_inside = self.body.encloses(loop, step.node) and step.role is not Role.END
+            return is_inside and not (suspension_checks and step.follow(Way.CANCEL))
+
+        steps = unchecked_steps([head], self.frame, is_open)
+        sources: dict[Step, list[Step]] = {}
+        for step, targets in steps.items():
+            for target in targets:
+                sources.setdefault(target, []).append(step)
+        on_cycle = reachable(sources.get(head, []), lambda step: sources.get(step, []))
+        for step in steps:
+            work = first_work(step, self.frame) if step in on_cycle else None
+            if work and (step is head or self._innermost_loop(work) is loop):
+                return work
+        return None
+
+    def _innermost_loop(self, node: cst.CSTNode) -> cst.CSTNode | None:
+        chain = [(node, node), *self.body.climb(node)]
+        loops = (
+            above
+            for above, child in chain
+            if isinstance(above, cst.For | cst.While) and child is not getattr(above, "iter", None)
+        )
+        return next(loops, None)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from cancel_lint.runtime import delivery
 from cancel_lint.runtime.clocks import REAL_TIME, loop_clocks
 from cancel_lint.runtime.events import Event, EventKind, Node, NodeKind, node_of, observers, publish
-from cancel_lint.runtime.hosts import find_host
+from cancel_lint.runtime.hosts import current_host
 from cancel_lint.runtime.log import logger, printable
 from cancel_lint.runtime.loops import resolve
 from cancel_lint.runtime.stacks import locate
@@ -50,8 +50,9 @@ async def abandon_on_cancel(awaitable: Awaitable[T], token: Token, *, why: str) 
             token.check()
     except asyncio.CancelledError as error:
         if not (work.done() and delivery.put_off(error)):
-            host = find_host()
-            abandon(work, why, None if host is None else node_of(host.top or host))
+            host = current_host()
+            abandon(work, why, node_of(host.top or host))
+            host.release_if_idle()
             raise
     finally:
         work.remove_done_callback(wake)

@@ -63,9 +63,11 @@ def _open_region(host: Host, step: Step, timeout: float) -> Region:
     region.entry = CALM
     region.node = Node(region.kind, region.name, node_of(host.top or host))
     region.clock = host.clock
+    if host.top is not None:
+        region.grace = host.top.grace
     if observers:
         emit(EventKind.CLEANUP_STARTED, region)
-    region.open((), host.clock, timeout, None if host.top is None else host.top.grace)
+    region.open((), host.clock, timeout)
     return region
 
 

@@ -42,8 +42,7 @@ def request_review_if_due(host: Host) -> None:
 
 def deliver_now(host: Host) -> None:
     """From a loop callback: make the delivery, if one is due, without waiting for its review."""
-    if host.task is not None and _is_due(host) and not _should_wait(host, host.task):
-        _deliver(host, host.task)
+    _deliver(host, is_patient=True)
 
 
 def count_as_delivered() -> None:
@@ -92,18 +91,11 @@ def _review(loop: asyncio.AbstractEventLoop, hosts: list[Host], *, is_patient: b
     waiting = []
     for host in hosts:
         host.is_queued = False
-        task = host.task
-        if task is None or task.done():
-            host.debt = None
-        elif host.debt is not None or _is_due(host):
-            if is_patient and _should_wait(host, task):
-                waiting.append(host)
-            else:
-                _deliver(host, task)
-        if observers and not host.is_delivered and is_patient:
+        if not _deliver(host, is_patient):
+            waiting.append(host)
+    if observers and is_patient:
+        for host in hosts:
             _announce_if_held_off(host)
-        if host.top is None:
-            host.release_if_idle()
     grace.start_timers(loop, hosts, _redeliver)
     if waiting:
         for host in waiting:
@@ -112,69 +104,68 @@ def _review(loop: asyncio.AbstractEventLoop, hosts: list[Host], *, is_patient: b
         loop.call_soon(partial(_review, loop, waiting, is_patient=False))
 
 
+def _deliver(host: Host, is_patient: bool) -> bool:
+    """Cancel the task if a delivery or a debt is due. Returns False if that had better wait a tick."""
+    task, is_due = host.task, _is_due(host)
+    if task is None or not (is_due or host.debt):
+        return True
+    waiter = waiter_of(task)
+    if is_patient and (waiter is None or waiter.done()) and _is_bad_moment(host, task):
+        return False
+    if host.debt is not None:
+        _repay(host, task, host.debt)
+    if is_due:
+        if observers:
+            emit(EventKind.DELIVERED, host, locate=True)
+        host.is_delivered = True
+        host.own_requests += 1
+        task.cancel(_MESSAGE)
+        if waiter is not None and not waiter.done():
+            waiter.add_done_callback(partial(_deliver_if_refused, host, host.top))
+    return True
+
+
 def _is_due(host: Host) -> bool:
     top = host.top
-    return top is not None and bool(top.marks) and not host.is_delivered and host.cleanup is None
+    return not (top is None or not top.marks or host.is_delivered or host.cleanup is not None)
 
 
-def _should_wait(host: Host, task: asyncio.Task[Any]) -> bool:
-    """Whether the task is about to resume with something that a cancellation must not be merged with."""
+def _is_bad_moment(host: Host, task: asyncio.Task[Any]) -> bool:
+    """Whether the task, about to resume, does so with something that a cancellation must not replace."""
     in_flight = cancel_in_flight(task)
     if in_flight is None:
-        waiter = waiter_of(task)
-        return waiter is not None and waiter.done()  # a result, which would be lost
+        return waiter_of(task) is not None  # a result
     # Two cancellations can share one error only if whoever absorbs the other can tell from the count.
     return host.debt is not None or is_from_anyio(in_flight)
 
 
-def _deliver(host: Host, task: asyncio.Task[Any]) -> None:
-    if host.debt is not None:
-        _repay(host, task, host.debt)
-    if _is_due(host):
-        if observers:
-            emit(EventKind.DELIVERED, host, locate=True)
-        _cancel_task(host, task)
-
-
 def _repay(host: Host, task: asyncio.Task[Any], debt: Debt) -> None:
-    if host.foreign_requests() <= debt.floor:
-        host.debt = None
-    elif host.cleanup is None:
-        host.debt = None
-        if not is_from_anyio(debt.args):
-            task.uncancel()  # the same request over again, so the count must not grow
-            task.cancel(*debt.args[:1])
+    is_withdrawn = task.done() or host.foreign_requests() <= debt.floor
+    if host.cleanup is not None and not is_withdrawn:
+        return
+    host.debt = None
+    host.release_if_idle()
+    if not is_withdrawn and not is_from_anyio(debt.args):
+        task.uncancel()  # the same request over again, so the count must not grow
+        task.cancel(*debt.args[:1])
 
 
 def _redeliver(host: Host) -> None:
     host.is_delivered = False
-    if host.task is not None and host.loop is not None:
-        if _should_wait(host, host.task):
-            host.loop.call_soon(partial(_review, host.loop, [host], is_patient=False))
-        else:
-            _cancel_task(host, host.task)
-
-
-def _cancel_task(host: Host, task: asyncio.Task[Any]) -> None:
-    host.is_delivered = True
-    host.own_requests += 1
-    waiter = waiter_of(task)
-    task.cancel(_MESSAGE)
-    if waiter is not None and not waiter.done():
-        waiter.add_done_callback(partial(_deliver_if_refused, host, host.top))
+    if host.loop is not None:
+        _review(host.loop, [host])
 
 
 def _deliver_if_refused(host: Host, region: object, waiter: asyncio.Future[Any]) -> None:
     """The request went to an awaited task. If that ended some other way, this one has seen no error yet."""
     was_raised = waiter.cancelled() or isinstance(waiter.exception(), asyncio.CancelledError)
-    if not was_raised and host.top is region and host.loop is not None:
-        host.is_delivered = False
-        _review(host.loop, [host])
+    if not was_raised and host.top is region:
+        _redeliver(host)
 
 
 def _announce_if_held_off(host: Host) -> None:
     """Report where a task is when its shield or cleanup step keeps a cancellation from it."""
-    if host.top is None or (host.top.marks and host.cleanup is None):
+    if host.top is None or host.is_delivered or (host.top.marks and host.cleanup is None):
         return
     for region in (*host.own_regions(), host.base):
         if region is not None and region.marks:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -173,6 +174,7 @@ def _new_node(item: Region | Host, parent: Node | None) -> Node:
         return Node(item.kind, item.name, parent)
     if parent is not None and parent.kind is not NodeKind.GROUP:
         return parent  # a cleanup step or a `to_thread` call is one thing with the host that runs it
-    if isinstance(item.runner, asyncio.Future):
-        return Node(NodeKind.TASK, name_of_work(item.runner), parent)
-    return Node(NodeKind.THREAD, item.runner.name, parent)
+    if item.loop is not None:
+        return Node(NodeKind.TASK, item.task and name_of_work(item.task), parent)
+    names = (thread.name for thread in threading.enumerate() if thread.ident == item.thread_id)
+    return Node(NodeKind.THREAD, next(names, None), parent)

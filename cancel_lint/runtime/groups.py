@@ -25,7 +25,7 @@ _EXITS = (KeyboardInterrupt, SystemExit)
 class Group(SettlingScope):
     """A scope with children. Its block is left only when all of them have finished."""
 
-    __slots__ = ("_failures", "_loop", "_unbegun")
+    __slots__ = ("_failures", "_last", "_loop", "_unbegun")
 
     _kind = NodeKind.GROUP
 
@@ -41,6 +41,8 @@ class Group(SettlingScope):
         # A child is here until its first step, and among the region's members from then until its last.
         self._unbegun: dict[asyncio.Task[Any], Coroutine[Any, Any, Any]] = {}
         self._region.members = {}
+        # The child that finished last, until its done callbacks, and so all its siblings', have run.
+        self._last: asyncio.Task[Any] | None = None
         return self
 
     def create_task(self, coro: Coroutine[Any, Any, T], name: str | None = None) -> asyncio.Task[T]:
@@ -116,16 +118,21 @@ class Group(SettlingScope):
                 emit(EventKind.SETTLED, host, cancellation=region.cancellation)
             members.leave(region, host)
             if not region.members and not self._unbegun:
-                task.add_done_callback(self._wake)
+                self._last = task
+                task.add_done_callback(self._forget_last)
 
     def _forget_unbegun(self, task: asyncio.Task[Any]) -> None:
         """The task was cancelled before its first step."""
         self._unbegun.pop(task).close()
-        if not self._is_busy():
+        self._wake()
+
+    def _forget_last(self, task: asyncio.Task[Any]) -> None:
+        if self._last is task:
+            self._last = None
             self._wake()
 
     def _is_busy(self) -> bool:
-        return bool(self._region.members or self._unbegun)
+        return bool(self._region.members or self._unbegun or self._last)
 
     def _fail(self, error: BaseException) -> None:
         self._failures.append(error)

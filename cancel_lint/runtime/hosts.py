@@ -5,6 +5,9 @@ from __future__ import annotations
 import asyncio
 import sys
 import threading
+import weakref
+from asyncio import current_task
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from cancel_lint.runtime.clocks import REAL_TIME, Clock, loop_clocks
@@ -47,6 +50,7 @@ class Host:
     """
 
     __slots__ = (
+        "_reaper",
         "base",
         "cleanup",
         "clock",
@@ -55,18 +59,18 @@ class Host:
         "is_delivered",
         "is_queued",
         "is_settling",
+        "key",
         "loop",
         "node",
         "own_requests",
-        "runner",
         "task",
         "thread_id",
         "top",
     )
 
     def __init__(self, runner: Runner, loop: asyncio.AbstractEventLoop | None, base: Region | None) -> None:
-        self.runner = runner
-        # Both None for a thread.
+        self.key = id(runner)
+        # Both None for a thread. `task` is also None while the host is idle, so as not to keep it alive.
         self.task: asyncio.Task[Any] | None = None if loop is None else runner  # type: ignore[assignment]
         self.loop = loop
         self.thread_id = threading.get_ident()
@@ -89,15 +93,13 @@ class Host:
         # Runs while `top` is cancelled.
         self.grace_timer: GraceTimer | None = None
         self.node: Node | None = None
-        live_hosts[runner] = self
+        all_hosts[self.key] = self
+        if base is None:
+            self._reaper = weakref.ref(runner, partial(all_hosts.pop, self.key))
 
     def release_if_idle(self) -> None:
-        if self.top is None and self.debt is None and self.cleanup is None and not self.is_queued:
-            self.release()
-
-    def release(self) -> None:
-        if live_hosts.get(self.runner) is self:
-            del live_hosts[self.runner]
+        if self.top is None and self.debt is None and self.cleanup is None:
+            self.task = None
 
     def own_regions(self) -> list[Region]:
         """The regions that it has entered and not left, innermost first."""
@@ -138,27 +140,31 @@ class Host:
                 self.task.uncancel()
 
 
-# Holds a host while it is in a region, or has a debt, a review or a cleanup step outstanding.
-live_hosts: dict[Runner, Host] = {}
+# By the `id` of the task or thread. A host with a base is here while it runs under it; any other stays
+# for its next scope, until its task or thread is collected.
+all_hosts: dict[int, Host] = {}
 
 
 def find_host() -> Host | None:
     loop = running_loop()
-    return live_hosts.get((loop and asyncio.current_task(loop)) or threading.current_thread())
+    task = None if loop is None else current_task(loop)
+    return all_hosts.get(id(threading.current_thread() if task is None else task))
 
 
 def current_host() -> Host:
     """The caller's host, made if need be. The caller must give it a region or release it."""
     loop = running_loop()
-    if loop is not None and (task := asyncio.current_task(loop)) is not None:
-        return live_hosts.get(task) or Host(task, loop, None)
+    if loop is not None and (task := current_task(loop)) is not None:
+        host = all_hosts.get(id(task)) or Host(task, loop, None)
+        host.task = task
+        return host
     thread = threading.current_thread()
-    return live_hosts.get(thread) or Host(thread, None, None)
+    return all_hosts.get(id(thread)) or Host(thread, None, None)
 
 
 def require_task(what: str) -> asyncio.AbstractEventLoop:
     loop = running_loop()
-    if loop is None or asyncio.current_task(loop) is None:
+    if loop is None or current_task(loop) is None:
         raise RuntimeError(f"{what} works only in an asyncio task")
     return loop
 

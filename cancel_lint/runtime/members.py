@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from cancel_lint.runtime import grace
-from cancel_lint.runtime.hosts import Host, Runner
+from cancel_lint.runtime.hosts import Host, Runner, all_hosts
 from cancel_lint.runtime.regions import Region
 
 
@@ -24,4 +24,4 @@ def leave(region: Region, host: Host) -> None:
         grace.stop_timer(host)
     if host.top is region:
         host.top = None  # so that a review on its way finds nothing to do
-    host.release()
+    del all_hosts[host.key]

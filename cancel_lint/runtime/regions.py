@@ -75,14 +75,10 @@ class Region:
         self.token: Token | None = None
         self.node: Node | None = None
 
-    def open(
-        self, parents: tuple[Region, ...], clock: Clock, timeout: float | None, grace: float | None
-    ) -> None:
+    def open(self, parents: tuple[Region, ...], clock: Clock, timeout: float | None) -> None:
         """Join the tree below `parents` and start the timeout."""
         self.parents = parents
         self.clock = clock
-        if grace is not None:
-            self.grace = grace
         if self.marks:
             self._restart_early_cancellation()
         for parent in parents:

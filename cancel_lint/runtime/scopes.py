@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 from cancel_lint.runtime import delivery, grace, metrics, misuse
 from cancel_lint.runtime.clocks import require_seconds
 from cancel_lint.runtime.events import EventKind, NodeKind, describe_reason, emit, observers
-from cancel_lint.runtime.hosts import CALM, Entry, Host, current_host, find_host
+from cancel_lint.runtime.hosts import CALM, Host, current_host, find_host
 from cancel_lint.runtime.reasons import Cancellation, Reason, Trigger
 from cancel_lint.runtime.regions import Region
 from cancel_lint.runtime.task_internals import is_from_anyio
@@ -87,13 +87,16 @@ class Scope:
         region = self._region
         if region.entry is not None:
             raise RuntimeError(f"{self!r} was entered twice; make a new one for each block")
-        host = current_host()
-        task, enclosing, parents = host.task, host.top, self._parents
+        host = region.host = current_host()
+        task = host.task
         if host.is_delivered or (task is not None and task.cancelling()):
             region.entry = host.snapshot()
             host.is_delivered = False
         else:
             region.entry = CALM
+        enclosing = region.enclosing = host.top
+        host.top = region
+        parents = self._parents
         if enclosing is not None:
             region.grace = enclosing.grace
             if region.kind is _SHIELD:
@@ -102,9 +105,10 @@ class Scope:
                 parents += (enclosing,)
         elif parents:
             region.grace = parents[0].grace
-        region.host, region.enclosing, host.top = host, enclosing, region
+        if self._grace is not None:
+            region.grace = self._grace
         try:
-            region.open(parents, host.clock, self._timeout, self._grace)
+            region.open(parents, host.clock, self._timeout)
         except BaseException:
             misuse.drop(region, host)
             raise
@@ -116,21 +120,22 @@ class Scope:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
         region = self._region
-        host, enclosing, entry = region.host, region.enclosing, region.entry
-        self._token = region.token or self._token
-        if host is None or entry is None or host.top is not region or not is_running(host):
+        host = region.host
+        if region.token is not None:
+            self._token = region.token  # the region is about to let go of it
+        if host is None or host.top is not region or not is_running(host):
             if mistake := misuse.end_wrongly_left(region, self):
                 raise mistake
             return False
-        if error is not None or region.marks or entry is not CALM or (enclosing and enclosing.marks):
-            return self._leave_eventfully(host, entry, error)
-        host.top = enclosing
-        if enclosing is None:
+        if error is not None or region.marks or region.entry is not CALM or region.kind is _SHIELD:
+            return self._leave_eventfully(host, error)
+        host.top = region.enclosing
+        if host.top is None:
             host.release_if_idle()
         region.close()
         return False
 
-    def _leave_eventfully(self, host: Host, entry: Entry, error: BaseException | None) -> bool:
+    def _leave_eventfully(self, host: Host, error: BaseException | None) -> bool:
         region = self._region
         is_cancellation = isinstance(error, CancelledError)
         is_foreign = is_cancellation and host.has_foreign_request()
@@ -145,7 +150,7 @@ class Scope:
             replacement = _replacement_for(error, host, trigger, is_foreign)
             if trigger is Trigger.TIMEOUT:
                 region.has_raised = True
-            _hand_over(host, region, entry, replacement or (None if self._interrupted else error))
+            _hand_over(host, region, replacement or (None if self._interrupted else error))
         finally:
             host.top = region.enclosing
             host.release_if_idle()
@@ -190,9 +195,9 @@ class Shield(Scope):
 
 def is_running(host: Host) -> bool:
     """Whether the caller is this host. For a task it avoids asking for the loop, which 3.11 makes slow."""
-    if host.loop is None:
-        return find_host() is host
-    return host.thread_id == get_ident() and current_task(host.loop) is host.task
+    if host.loop is not None and host.thread_id == get_ident():
+        return current_task(host.loop) is host.task
+    return find_host() is host
 
 
 def record_swallowed(host: Host) -> None:
@@ -213,8 +218,9 @@ def _replacement_for(
     return None
 
 
-def _hand_over(host: Host, region: Region, entry: Entry, leaving: BaseException | None) -> None:
+def _hand_over(host: Host, region: Region, leaving: BaseException | None) -> None:
     """Return the host to the enclosing region, with `leaving` on its way into that region's body."""
+    entry = region.entry or CALM
     enclosing = host.top = region.enclosing
     is_enclosing_cancelled = enclosing is not None and bool(enclosing.marks)
     # Q: When does a CancelledError from within count as the enclosing region's delivery?

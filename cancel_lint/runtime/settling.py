@@ -20,7 +20,7 @@ class SettlingScope(Scope):
         raise NotImplementedError
 
     def _wake(self, _: object = None) -> None:
-        if self._wakeup is not None:
+        if self._wakeup is not None and not self._is_busy():
             resolve(self._wakeup)
 
     async def _settle(self, host: Host | None, held_back: BaseException | None) -> BaseException | None:

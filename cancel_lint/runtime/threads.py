@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from cancel_lint.runtime import members
 from cancel_lint.runtime.events import NodeKind, name_of_work
 from cancel_lint.runtime.handlers import Waker
-from cancel_lint.runtime.hosts import require_task
+from cancel_lint.runtime.hosts import all_hosts, require_task
 from cancel_lint.runtime.settling import SettlingScope
 from cancel_lint.runtime.tokens import Token
 
@@ -76,7 +76,9 @@ class _ThreadCall(SettlingScope, Generic[T]):
     def _work(self, token: Token) -> None:
         if not self._claim.acquire(blocking=False):
             return
-        host = members.join(self._region, threading.current_thread(), None)
+        thread = threading.current_thread()
+        own_host = all_hosts.get(id(thread))  # the worker may be inside scopes of its own
+        host = members.join(self._region, thread, None)
         try:
             if not token.cancelled:
                 self._results.append(self._fn(*self._args, token=token))
@@ -87,6 +89,8 @@ class _ThreadCall(SettlingScope, Generic[T]):
             self._error = error
         finally:
             members.leave(self._region, host)
+            if own_host is not None:
+                all_hosts[own_host.key] = own_host
 
     def _withdraw(self, _: object) -> None:
         if self._claim.acquire(blocking=False):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from cancel_lint.runtime import delivery
 from cancel_lint.runtime.clocks import REAL_TIME, loop_clocks
-from cancel_lint.runtime.events import Event, EventKind, Node, NodeKind, node_of, observers, publish
+from cancel_lint.runtime.events import Event, EventKind, Node, NodeKind, node_within, observers, publish
 from cancel_lint.runtime.hosts import current_host
 from cancel_lint.runtime.log import logger, printable
 from cancel_lint.runtime.loops import resolve
@@ -51,7 +51,7 @@ async def abandon_on_cancel(awaitable: Awaitable[T], token: Token, *, why: str) 
     except asyncio.CancelledError as error:
         if not (work.done() and delivery.put_off(error)):
             host = current_host()
-            abandon(work, why, node_of(host.top or host))
+            abandon(work, why, node_within(host, host.top))
             host.release_if_idle()
             raise
     finally:

@@ -10,7 +10,16 @@ from typing import TypeAlias
 from cancel_lint.runtime import delivery, members, metrics
 from cancel_lint.runtime.abandoning import abandon, close_if_coroutine
 from cancel_lint.runtime.clocks import require_seconds
-from cancel_lint.runtime.events import EventKind, Node, NodeKind, emit, name_of_work, node_of, observers
+from cancel_lint.runtime.events import (
+    EventKind,
+    Node,
+    NodeKind,
+    emit,
+    name_of_work,
+    node_of,
+    node_within,
+    observers,
+)
 from cancel_lint.runtime.handlers import Waker
 from cancel_lint.runtime.hosts import CALM, Host, current_host, require_task, unwinding_args
 from cancel_lint.runtime.log import logger, printable
@@ -61,7 +70,7 @@ def _open_region(host: Host, step: Step, timeout: float) -> Region:
     region = Region(NodeKind.CLEANUP, name_of_work(step))
     region.members = {}
     region.entry = CALM
-    region.node = Node(region.kind, region.name, node_of(host.top or host))
+    region.node = Node(region.kind, region.name, node_within(host, host.top))
     region.clock = host.clock
     if host.top is not None:
         region.grace = host.top.grace

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from cancel_lint.runtime import grace
-from cancel_lint.runtime.events import EventKind, emit, observers
+from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
 from cancel_lint.runtime.hosts import Debt, ErrorArgs, Host, find_host
 from cancel_lint.runtime.loops import post
 from cancel_lint.runtime.task_internals import cancel_in_flight, is_from_anyio, waiter_of
@@ -52,7 +52,7 @@ def count_as_delivered() -> None:
     if host is not None and _is_due(host) and not host.has_foreign_request():
         host.is_delivered = True
         if observers:
-            emit(EventKind.DELIVERED, host, locate=True)
+            emit_in(EventKind.DELIVERED, host)
 
 
 def is_own(error: BaseException) -> bool:
@@ -116,7 +116,7 @@ def _deliver(host: Host, is_patient: bool) -> bool:
         _repay(host, task, host.debt)
     if is_due:
         if observers:
-            emit(EventKind.DELIVERED, host, locate=True)
+            _announce_delivery(host)
         host.is_delivered = True
         host.own_requests += 1
         task.cancel(_MESSAGE)
@@ -163,11 +163,18 @@ def _deliver_if_refused(host: Host, region: object, waiter: asyncio.Future[Any])
         _redeliver(host)
 
 
+def _announce_delivery(host: Host) -> None:
+    emit_in(EventKind.DELIVERED, host)
+    if host.top is not None and host.top is not host.base and host.top.kind is NodeKind.THREAD:
+        for thread in list(host.top.members or ()):
+            emit_in(EventKind.HELD_OFF, thread, host.top)
+
+
 def _announce_if_held_off(host: Host) -> None:
     """Report where a task is when its shield or cleanup step keeps a cancellation from it."""
     if host.top is None or host.is_delivered or (host.top.marks and host.cleanup is None):
         return
-    for region in (*host.own_regions(), host.base):
-        if region is not None and region.marks:
-            emit(EventKind.HELD_OFF, host, cancellation=region.marks[0], locate=True)
+    for region in host.regions():
+        if region.marks:
+            emit_in(EventKind.HELD_OFF, host, region)
             return

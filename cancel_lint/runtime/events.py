@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from cancel_lint.runtime import stacks
 from cancel_lint.runtime.hosts import Host
 from cancel_lint.runtime.log import logger, printable
-from cancel_lint.runtime.reasons import Cancellation, Reason
+from cancel_lint.runtime.reasons import Reason
 
 if TYPE_CHECKING:
     from cancel_lint.runtime.regions import Region
@@ -64,6 +64,9 @@ class EventKind(StrEnum):
     ABANDONED_FINISHED = auto()
 
 
+_LOCATED = {EventKind.DELIVERED, EventKind.HELD_OFF, EventKind.REDELIVERED, EventKind.STUCK}
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     kind: EventKind
@@ -104,26 +107,27 @@ def observe(observer: Callable[[Event], object]) -> Observation:
     return Observation(observer)
 
 
-def emit(
-    kind: EventKind,
-    subject: Region | Host,
-    *,
-    cancellation: Cancellation | None = None,
-    is_root: bool = False,
-    locate: bool = False,
-) -> None:
-    region = subject.top if isinstance(subject, Host) else subject
-    if cancellation is None and region is not None:
-        cancellation = region.cancellation
-    location = stacks.locate(subject) if locate and isinstance(subject, Host) else None
+def emit(kind: EventKind, region: Region, *, is_root: bool = False) -> None:
+    """Report something that happened to a region."""
+    publish(_event(kind, node_of(region), region, is_root, None))
+
+
+def emit_in(kind: EventKind, host: Host, region: Region | None = None) -> None:
+    """Report something that happened to a task or thread in one of its regions, by default the innermost."""
+    region = region or host.top
+    if region is not None:
+        location = stacks.locate(host) if kind in _LOCATED else None
+        publish(_event(kind, node_within(host, region), region, False, location))
+
+
+def _event(
+    kind: EventKind, node: Node, region: Region, is_root: bool, location: stacks.Location | None
+) -> Event:
+    cancellation = region.cancellation
     if cancellation is None:
-        event = Event(kind, node_of(subject), subject.clock.now(), location=location)
-    else:
-        now = cancellation.clock.now()
-        event = Event(
-            kind, node_of(subject), now, cancellation.reason, now - cancellation.time, is_root, location
-        )
-    publish(event)
+        return Event(kind, node, region.clock.now(), location=location)
+    now = cancellation.clock.now()
+    return Event(kind, node, now, cancellation.reason, now - cancellation.time, is_root, location)
 
 
 def publish(event: Event) -> None:
@@ -146,6 +150,11 @@ def node_of(subject: Region | Host) -> Node:
         node = item.node = _new_node(item, node)
     assert node is not None
     return node
+
+
+def node_within(host: Host, region: Region | None) -> Node:
+    """The node of the host's part in a region: the region if it entered it, else the host itself."""
+    return node_of(host if region is None or region is host.base else region)
 
 
 def describe_reason(reason: object) -> str:
@@ -175,6 +184,6 @@ def _new_node(item: Region | Host, parent: Node | None) -> Node:
     if parent is not None and parent.kind is not NodeKind.GROUP:
         return parent  # a cleanup step or a `to_thread` call is one thing with the host that runs it
     if item.loop is not None:
-        return Node(NodeKind.TASK, item.task and name_of_work(item.task), parent)
+        return Node(NodeKind.TASK, None if item.task is None else name_of_work(item.task), parent)
     names = (thread.name for thread in threading.enumerate() if thread.ident == item.thread_id)
     return Node(NodeKind.THREAD, next(names, None), parent)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from cancel_lint.runtime import metrics
-from cancel_lint.runtime.events import EventKind, NodeKind, emit, node_of, observers
+from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, node_within, observers
 from cancel_lint.runtime.hosts import Host
 from cancel_lint.runtime.log import logger
 from cancel_lint.runtime.stacks import format_stack
@@ -46,12 +46,12 @@ class GraceTimer:
             elif host.grace_timer is not self or not top.marks or host.cleanup is not None:
                 continue
             elif not host.is_settling:
-                _report(host, top.marks[0].age(), EventKind.REDELIVERED, "cancelling it again")
+                _report(host, top, EventKind.REDELIVERED, "cancelling it again")
                 metrics.count("redeliveries")
                 self._redeliver(host)
             elif top.kind is NodeKind.THREAD:
                 for thread in list(top.members or ()):
-                    _report(thread, top.marks[0].age(), EventKind.STUCK, "a thread cannot be interrupted")
+                    _report(thread, top, EventKind.STUCK, "a thread cannot be interrupted")
 
 
 def is_timed(host: Host) -> bool:
@@ -100,13 +100,13 @@ def stop_timer(host: Host) -> None:
         host.grace_timer = None
 
 
-def _report(host: Host, age: float, kind: EventKind, remedy: str) -> None:
+def _report(host: Host, region: Region, kind: EventKind, remedy: str) -> None:
     logger.warning(
         "%s is still running %.3g s after it was cancelled; %s. It is at:\n%s",
-        node_of(host.top or host).path(),
-        age,
+        node_within(host, region).path(),
+        region.marks[0].age(),
         remedy,
         format_stack(host),
     )
     if observers:
-        emit(kind, host, locate=True)
+        emit_in(kind, host, region)

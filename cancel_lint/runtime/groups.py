@@ -9,12 +9,12 @@ from types import CoroutineType, TracebackType
 from typing import Any, NoReturn, Self, TypeVar, cast
 
 from cancel_lint.runtime import members, misuse
-from cancel_lint.runtime.events import EventKind, NodeKind, emit, observers
+from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
 from cancel_lint.runtime.hosts import require_task
 from cancel_lint.runtime.loops import running_loop
 from cancel_lint.runtime.reasons import Reason, Trigger
 from cancel_lint.runtime.scopes import Scope, is_running, record_swallowed
-from cancel_lint.runtime.settling import SettlingScope
+from cancel_lint.runtime.waiting import SettlingScope
 
 T = TypeVar("T")
 
@@ -114,9 +114,9 @@ class Group(SettlingScope):
             self._fail(error)
             raise
         finally:
-            if observers and region.marks:
-                emit(EventKind.SETTLED, host, cancellation=region.cancellation)
             members.leave(region, host)
+            if observers and region.marks:
+                emit_in(EventKind.SETTLED, host, region)
             if not region.members and not self._unbegun:
                 self._last = task
                 task.add_done_callback(self._forget_last)

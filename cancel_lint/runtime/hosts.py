@@ -110,6 +110,15 @@ class Host:
             region = region.enclosing
         return regions
 
+    def regions(self) -> list[Region]:
+        """Its own regions, then its base."""
+        return self.own_regions() if self.base is None else [*self.own_regions(), self.base]
+
+    def is_active(self) -> bool:
+        if self.top is None and self.cleanup is None:
+            return False
+        return self.loop is None or not (self.loop.is_closed() or (task := self.task) is None or task.done())
+
     def foreign_requests(self) -> int:
         return 0 if self.task is None else self.task.cancelling() - self.own_requests
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from cancel_lint.runtime import delivery, handlers
 from cancel_lint.runtime.clocks import REAL_TIME, Clock, Deadline, earlier
-from cancel_lint.runtime.events import EventKind, Node, NodeKind, emit, observers
+from cancel_lint.runtime.events import EventKind, Node, NodeKind, emit, emit_in, observers
 from cancel_lint.runtime.hosts import Entry, Host, find_host
 from cancel_lint.runtime.reasons import LEFT_UNCANCELLED, Cancellation, Reason, Trigger
 
@@ -107,7 +107,7 @@ class Region:
             self.clock.disarm(self)
         self.parents = ()
         self.host = self.enclosing = self.token = None
-        if marks[0] is LEFT_UNCANCELLED and (self.children or self.handlers or self.members):
+        if (self.children or self.handlers or self.members) and marks[0] is LEFT_UNCANCELLED:
             _notify([self, *self._mark_descendants()])
 
     def cancel(self, reason: object, trigger: Trigger) -> None:
@@ -121,11 +121,11 @@ class Region:
         marked = self._mark_descendants() if self.children else []
         if marks[0] is cancellation:
             cancellation.is_spread = True
-            if observers and self.entry is not None:
-                emit(EventKind.CANCELLED, self, is_root=True)
-            _notify([self, *marked], announce=marked)
-        elif marked:
-            _notify(marked, announce=marked)
+            marked.insert(0, self)
+        if observers and self.entry is not None:
+            for region in marked:
+                region._announce(is_root=region is self)
+        _notify(marked)
 
     def expire(self) -> None:
         self.cancel(Reason.DEADLINE, Trigger.TIMEOUT)
@@ -138,6 +138,13 @@ class Region:
         """What cancelled the region while it was open."""
         return self.marks[0] if self.marks and self.marks[0] is not LEFT_UNCANCELLED else None
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether its block has been left. A cleanup step has no block, and ends with its task."""
+        if self.kind is NodeKind.CLEANUP:
+            return not self.members
+        return self.entry is not None and self.host is None
+
     def is_root_of(self, cancellation: Cancellation) -> bool:
         """Whether the cancellation began here."""
         if cancellation.trigger is Trigger.SCOPE_END:
@@ -149,7 +156,13 @@ class Region:
         early = self.marks[0]
         early.clock, early.time = self.clock, self.clock.now()
         if observers:
-            emit(EventKind.CANCELLED, self, is_root=True)
+            self._announce(is_root=True)
+
+    def _announce(self, *, is_root: bool) -> None:
+        emit(EventKind.CANCELLED, self, is_root=is_root)
+        if self.kind is NodeKind.GROUP:
+            for child in list(self.members or ()):
+                emit_in(EventKind.CANCELLED, child, self)
 
     def _mark_for_children(self) -> Cancellation:
         return self.cancellation or Cancellation(Reason.ENDED, Trigger.SCOPE_END, self.clock)
@@ -172,11 +185,8 @@ class Region:
         return marked
 
 
-def _notify(regions: list[Region], announce: list[Region] | None = None) -> None:
+def _notify(regions: list[Region]) -> None:
     """Tell the tasks and handlers of freshly marked regions. Users' code, which may block, goes last."""
-    if observers and announce:
-        for region in announce:
-            emit(EventKind.CANCELLED, region)
     local_handlers = handlers.post_to_loops(regions)
     hosts: list[Host] = []
     for region in regions:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from cancel_lint.runtime import delivery, grace, metrics, misuse
 from cancel_lint.runtime.clocks import require_seconds
-from cancel_lint.runtime.events import EventKind, NodeKind, describe_reason, emit, observers
+from cancel_lint.runtime.events import EventKind, NodeKind, describe_reason, emit, emit_in, observers
 from cancel_lint.runtime.hosts import CALM, Host, current_host, find_host
 from cancel_lint.runtime.reasons import Cancellation, Reason, Trigger
 from cancel_lint.runtime.regions import Region
@@ -44,7 +44,9 @@ class Scope:
             require_seconds("grace", grace)
             if grace <= 0:
                 raise ValueError("grace must be positive; math.inf turns it off")
-        self._parents = tuple(map(region_of, parents)) if parents else ()
+        self._parents: tuple[Region, ...] = ()
+        for parent in parents:
+            self._parents += (region_of(parent),)
         self._timeout = timeout
         self._grace = grace
         self._region = Region(self._kind, name)
@@ -101,7 +103,7 @@ class Scope:
             region.grace = enclosing.grace
             if region.kind is _SHIELD:
                 grace.enter_shield(host, region)
-            else:
+            elif enclosing not in parents:
                 parents += (enclosing,)
         elif parents:
             region.grace = parents[0].grace
@@ -203,7 +205,7 @@ def is_running(host: Host) -> bool:
 def record_swallowed(host: Host) -> None:
     metrics.count("swallowed")
     if observers:
-        emit(EventKind.SWALLOWED, host)
+        emit_in(EventKind.SWALLOWED, host)
 
 
 def _replacement_for(

@@ -13,8 +13,8 @@ from cancel_lint.runtime import members
 from cancel_lint.runtime.events import NodeKind, name_of_work
 from cancel_lint.runtime.handlers import Waker
 from cancel_lint.runtime.hosts import all_hosts, require_task
-from cancel_lint.runtime.settling import SettlingScope
 from cancel_lint.runtime.tokens import Token
+from cancel_lint.runtime.waiting import SettlingScope
 
 T = TypeVar("T")
 

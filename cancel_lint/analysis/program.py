@@ -20,7 +20,7 @@ from cancel_lint.analysis.outline import Outline, Scope
 from cancel_lint.analysis.parsing import UnreadableError, parse_expression
 from cancel_lint.analysis.project import Outlines
 from cancel_lint.analysis.screen import Vocabulary
-from cancel_lint.analysis.vocabulary import occurrences
+from cancel_lint.analysis.mentions import occurrences
 from cancel_lint.analysis.workspace import Workspace
 
 P = ParamSpec("P")

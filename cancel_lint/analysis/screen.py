@@ -9,7 +9,8 @@ from typing import Literal
 from cancel_lint.analysis.layout import Layout
 from cancel_lint.analysis.options import Options
 from cancel_lint.analysis.outline import Outline, Scope
-from cancel_lint.analysis.vocabulary import SEEDS, indirect_triggers, occurrences
+from cancel_lint.analysis.vocabulary import indirect_triggers
+from cancel_lint.analysis.mentions import SEEDS, mentions, occurrences
 from cancel_lint.analysis.workspace import Workspace
 
 Trigger = Literal["spawn", "cancel", "catch", "cleanup", "thread", "generator", "group", "token"]
@@ -119,8 +120,8 @@ class Screen:
         return "pool" in lowered or "executor" in lowered or bool(self._find(self._words["thread"]))
 
     def _find(self, words: Iterable[str]) -> list[int]:
-        return [at for word in words if word in self._text for at in occurrences(self._text, word)]
+        return [at for word in words for at in mentions(self._text, word)]
 
     @staticmethod
     def _mentions(scope: Scope, words: Iterable[str]) -> bool:
-        return any(word in scope.text and any(occurrences(scope.text, word)) for word in words)
+        return any(word in scope.text and list(occurrences(scope.text, word)) for word in words)

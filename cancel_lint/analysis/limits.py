@@ -8,7 +8,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,15 +34,14 @@ def depth_bound(text: str) -> int:
     return sum(map(text.count, (*_SYMBOL_LINKS, *_WORD_LINKS, "<<", ">>")))
 
 
-@dataclass
 class _Level:
     """One open bracket, or the statement. Its items are separated by commas."""
 
-    links: int = 0  # in the current item
-    inner: int = 0  # the depth of the deepest bracket in the current item
-    deepest: int = 0  # of all items so far
-    open_lambdas: int = 0  # commas among a lambda's parameters end no item
-    in_for: bool = False  # nor do those in a comprehension's targets
+    links = 0  # in the current item
+    inner = 0  # the depth of the deepest bracket in the current item
+    deepest = 0  # of all items so far
+    open_lambdas = 0  # commas among a lambda's parameters end no item
+    in_for = False  # nor do those in a comprehension's targets
 
 
 def line_past_max_depth(text: str) -> int | None:

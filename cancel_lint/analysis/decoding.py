@@ -1,5 +1,6 @@
 """Bytes to text, the way Python reads a source file."""
 
+import os
 from tokenize import detect_encoding
 
 from cancel_lint.analysis.parsing import UnreadableError
@@ -13,10 +14,10 @@ def read_source(path: str) -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    """The file's content, or just enough of it to show that it is past the limit."""
     try:
         with open(path, "rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            check_size(size := os.fstat(file.fileno()).st_size)
+            return file.read() if size else file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
     except OSError as error:
         raise UnreadableError(error.strerror or str(error)) from None
 

@@ -35,7 +35,9 @@ class Patterns:
         from bracex import expand
 
         globs = []
-        for glob in expand(pattern.removeprefix(self._prefix).replace(os.sep, "/")):
+        if pattern.startswith(self._prefix):
+            pattern = f"/{pattern.removeprefix(self._prefix)}"
+        for glob in expand(pattern.replace(os.sep, "/")):
             glob = glob.rstrip("/")
             if "/" in glob or glob.startswith("*"):
                 glob = "/" + glob.removeprefix("./").lstrip("/")

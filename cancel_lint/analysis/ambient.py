@@ -18,7 +18,7 @@ from cancel_lint.analysis.names import (
     type_names,
 )
 from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.syntax import argument, last_name, spelling, string_value
+from cancel_lint.analysis.syntax import argument, is_constant, last_name, spelling, string_value
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
 MAX_FUNCTIONS = 150  # nearest first; past this the work is a whole program, not a job
@@ -27,6 +27,10 @@ _CONTEXT_RUN = "contextvars.Context().run"
 _RUNNERS = each("{}", "asyncio.run anyio.run trio.run uvloop.run asyncio.Runner().run") | {
     f"{LOOP}.run_until_complete"
 }
+_OTEL = "the OpenTelemetry context"
+_STRUCTLOG = "structlog's bound context"
+_LOGURU = "loguru's bound context"
+_CURRENT_TOKEN = "`current_token()`"
 _OTEL_READS = each("{}", "start_span start_as_current_span get_current_span get_baggage get_current inject")
 _FLASK = {
     **dict.fromkeys(("request", "session"), "Flask's request context"),
@@ -35,16 +39,15 @@ _FLASK = {
     ),
 }
 # The calls by which a worker sets up each library's context for itself.
-_SETTERS = {
-    "app_context": ["Flask's application context"],
+_SETTERS: dict[str, tuple[str, ...]] = {
+    "app_context": (_FLASK["g"],),
     **dict.fromkeys(
-        ("request_context", "test_request_context", "copy_current_request_context"),
-        list(set(_FLASK.values())),
+        ("request_context", "test_request_context", "copy_current_request_context"), tuple(_FLASK.values())
     ),
-    **dict.fromkeys(("attach", "use_span"), ["the OpenTelemetry context"]),
-    **dict.fromkeys(("bind_contextvars", "bound_contextvars"), ["structlog's bound context"]),
-    "contextualize": ["loguru's bound context"],
-    **dict.fromkeys(("Scope", "Shield", "Group"), ["`current_token()`"]),
+    **dict.fromkeys(("attach", "use_span"), (_OTEL,)),
+    **dict.fromkeys(("bind_contextvars", "bound_contextvars"), (_STRUCTLOG,)),
+    "contextualize": (_LOGURU,),
+    **dict.fromkeys(("Scope", "Shield", "Group"), (_CURRENT_TOKEN,)),
 }
 
 
@@ -158,7 +161,7 @@ class Reach:
             variable = made_by or spelling(callee.node)
             if name.endswith(".set"):
                 self._written.add(variable)
-            elif name.endswith(".get"):
+            elif name.endswith(".get") and not _has_other_source(callee):
                 label = spelling(getattr(callee.node, "value", None))
                 self._reads.setdefault(
                     variable, Read(f"the context variable `{label}`", callee.node, callee.frame)
@@ -175,17 +178,17 @@ class Reach:
         library, *rest = name.replace("()", "").split(".")
         last, frame = rest[-1] if rest else "", where.frame
         if library == "opentelemetry" and last in _OTEL_READS:
-            self._read("the OpenTelemetry context", where)
+            self._read(_OTEL, where)
         elif library == "flask" and rest and rest[0] in _FLASK:
             # A copy would outlive the request, whose teardown has run by then.
             self._read(_FLASK[rest[0]], where, is_copyable=False)
         elif library == "structlog" and (last in LOG_METHODS or last in ("msg", "get_contextvars")):
             if _is_used(frame, "bind_contextvars") or _is_used(frame, "bound_contextvars"):
-                self._read("structlog's bound context", where)
+                self._read(_STRUCTLOG, where)
         elif library == "loguru" and last in LOG_METHODS and _is_used(frame, "contextualize"):
-            self._read("loguru's bound context", where)
+            self._read(_LOGURU, where)
         elif name == f"{RUNTIME}.current_token":
-            self._read("`current_token()`", where)
+            self._read(_CURRENT_TOKEN, where)
 
     def _read(self, what: str, where: Code, *, is_copyable: bool = True) -> None:
         self._reads.setdefault(what, Read(what, where.node, where.frame, is_copyable))
@@ -255,3 +258,14 @@ def _properties(instance: Instance, name: str) -> list[Function]:
 
 def _is_used(frame: Frame, word: str) -> bool:
     return word in frame.outline.text or bool(frame.layout.files_mentioning(word))
+
+
+def _has_other_source(read: Code) -> bool:
+    """Whether the code looks for the value elsewhere when the variable is not set."""
+    body = read.frame.body if read.frame.holds(read.node) else None
+    attempt = body.enclosing(read.node, cst.Try) if body else None
+    handlers = [each for each in attempt.handlers if last_name(each.type) == "LookupError"] if attempt else []
+    results = [result.value for handler in handlers if body for result in body.find(cst.Return, handler)]
+    return any(
+        isinstance(result, cst.Name | cst.Attribute) and not is_constant(result, "None") for result in results
+    )

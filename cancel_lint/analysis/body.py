@@ -5,7 +5,7 @@ import dataclasses
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeVar
 
 import libcst as cst
@@ -76,13 +76,16 @@ _TWIN_TYPES: dict[type[cst.CSTNode], tuple[type[ast.AST], ...]] = {
 _STRINGS = (cst.FormattedString, cst.TemplatedString)
 
 
-@cache
-def _child_fields(kind: type[cst.CSTNode]) -> tuple[str, ...]:
+class _ChildFields(dict[type[cst.CSTNode], tuple[str, ...]]):
     """Last first, as a stack wants them."""
-    names = _SOURCE_ORDER.get(kind)
-    if names is None:
-        names = tuple(field.name for field in dataclasses.fields(kind) if not field.name.startswith(_TRIVIA))
-    return names[::-1]
+
+    def __missing__(self, kind: type[cst.CSTNode]) -> tuple[str, ...]:
+        fields = (field.name for field in dataclasses.fields(kind) if not field.name.startswith(_TRIVIA))
+        self[kind] = _SOURCE_ORDER.get(kind, tuple(fields))[::-1]
+        return self[kind]
+
+
+_CHILD_FIELDS = _ChildFields()
 
 
 class Tree:
@@ -100,7 +103,7 @@ class Tree:
             nodes.append(node)
             parents.append(parent)
             by_type[type(node)].append(index)
-            for field in _child_fields(type(node)):
+            for field in _CHILD_FIELDS[type(node)]:
                 child = getattr(node, field)
                 if type(child) in (tuple, list):
                     pending += [(item, index) for item in reversed(child)]
@@ -146,6 +149,10 @@ class Tree:
             indexes = indexes[bisect_left(indexes, start) : bisect_left(indexes, self._ends[start])]
         nodes: list[Any] = self.nodes
         return [nodes[index] for index in indexes]
+
+    def references(self, within: cst.CSTNode) -> list[cst.Name | cst.Attribute]:
+        names: list[cst.Name | cst.Attribute] = [*self.find(cst.Name, within)]
+        return names + self.find(cst.Attribute, within)
 
     def evaluated(self, kind: type[N], within: cst.CSTNode | None = None) -> list[N]:
         """As `find`, without what a lambda only defines."""

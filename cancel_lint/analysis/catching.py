@@ -7,6 +7,7 @@ import libcst as cst
 
 from cancel_lint.analysis.library import CANCELLATIONS
 from cancel_lint.analysis.names import external_bases, is_external, items_of, resolve
+from cancel_lint.analysis.outline import Imported
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.syntax import Handler, Sequence, last_name
 from cancel_lint.analysis.values import Class, External, Instance, Values
@@ -27,10 +28,14 @@ def taken_by(clause: Handler | cst.WithItem, frame: Frame) -> Takes:
     if not isinstance(clause, cst.WithItem):
         return Takes.EVERYTHING if clause.type is None else taken_as(clause.type, frame)
     call = clause.item
-    if type(call) is cst.Call and call.args and "suppress" in frame.outline.text:
-        if is_external(call.func, frame, ["contextlib.suppress"]):
-            return _union(taken_as(given.value, frame) for given in call.args)
-    return Takes.NOTHING
+    if (
+        type(call) is not cst.Call
+        or not call.args
+        or not _may_be_suppress(last_name(call.func), frame.module)
+    ):
+        return Takes.NOTHING
+    is_suppress = is_external(call.func, frame, ["contextlib.suppress"])
+    return _union(taken_as(given.value, frame) for given in call.args if is_suppress)
 
 
 def taken_as(classes: cst.BaseExpression, frame: Frame) -> Takes:
@@ -80,3 +85,8 @@ def _union(parts: Iterable[Takes]) -> Takes:
     for part in parts:
         takes |= part
     return takes
+
+
+def _may_be_suppress(name: str, module: Frame) -> bool:
+    imports = (bound for bound in module.scope.bindings.get(name, ()) if isinstance(bound, Imported))
+    return name == "suppress" or any(bound.member == "suppress" for bound in imports)

@@ -41,9 +41,21 @@ def cleanup_waits(frame: Frame) -> list[CleanupWait]:
     for clause in sorted(clauses, key=body.order):
         waits = [wait for wait in waits_in(frame, clause) if id(wait) not in found]
         if type(clause) is cst.Finally:
-            waits = waits if flow.catches(clause, Way.CANCEL, Way.CLOSE) else []
+            waits = waits if waits and _guards_a_suspension(clause, frame) else []
         elif waits:
             visited = walk_clause(frame, clause).visited
             waits = [wait for wait in waits if not visited.isdisjoint(flow.steps_at(wait))]
         found.update((id(wait), CleanupWait(wait, clause)) for wait in waits)
     return list(found.values())
+
+
+def _guards_a_suspension(final: cst.Finally, frame: Frame) -> bool:
+    body = frame.body
+    statement = body.parent(final)
+    assert statement
+    return any(
+        step.follow(Way.CANCEL, Way.CLOSE)
+        and body.encloses(statement, step.node)
+        and not body.encloses(final, step.node)
+        for step in flow_of(frame).steps
+    )

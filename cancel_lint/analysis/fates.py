@@ -9,7 +9,8 @@ import libcst as cst
 from cancel_lint.analysis.calls import callees, parameter_for
 from cancel_lint.analysis.catching import Takes, is_cancellation, taken_as
 from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
-from cancel_lint.analysis.names import resolve
+from cancel_lint.analysis.library import CHECKPOINTS, RUNTIME
+from cancel_lint.analysis.names import is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.protocol import route_from_outside
 from cancel_lint.analysis.syntax import (
@@ -24,6 +25,8 @@ from cancel_lint.analysis.syntax import (
 from cancel_lint.analysis.values import Class, External, Function, Instance
 
 MAX_STATES = 20_000
+# These raise the same cancellation again.
+_STICKY_CHECKS = CHECKPOINTS | {f"{RUNTIME}.Token().check"}
 
 
 class Fact(Enum):
@@ -83,17 +86,17 @@ class Walk:
     def _advance(self, state: _State) -> Iterator[_State]:
         step, facts, node = state.step, state.facts, state.step.node
         known = dict(facts)
-        if step.role is Role.RUN and (outcome := self._sealed_by(step, known)):
-            if outcome.fate is not Fate.RERAISED or not self._goes_on_within(step):
-                self.outcomes.append(outcome._replace(was_tested=state.was_tested))
-                return
+        outcome = self._sealed_by(step, known) if step.role is Role.RUN else None
+        if outcome and (outcome.fate is not Fate.RERAISED or not self._goes_on_within(step)):
+            self.outcomes.append(outcome._replace(was_tested=state.was_tested or outcome.was_tested))
+            return
         targets = branches(step, None)
         if step.role is Role.TEST:
             verdict = truth(node, lambda atom: self._truth(atom, known))
             targets = branches(step, verdict)
             if verdict is None:
                 targets = route_from_outside(step, self._frame, self._trusts_flags)
-            state = state._replace(was_tested=state.was_tested or (verdict is not None and self._asks(node)))
+            state = state._replace(was_tested=state.was_tested or self._asks(node))
         elif step.role is Role.RUN:
             facts = frozenset(self._after(node, known).items())
         for target in targets:
@@ -132,20 +135,23 @@ class Walk:
         if type(node) is cst.Return and self._extent is self._body.block:
             returns = truth(node.value, lambda atom: self._truth(atom, known)) if node.value else False
             return (
-                Outcome(Fate.SWALLOWED, node, returns, False) if not self._raises_later(step, known) else None
+                Outcome(Fate.SWALLOWED, node, returns, self._asks(node))
+                if not self._raises_later(step, known)
+                else None
             )
         return None
 
     def _fate_in(self, call: cst.Call, known: dict[str, Fact]) -> Fate | None:
         """Where a call cannot return: a helper raises, or the code cancels itself again."""
         name = last_name(call.func)
-        if name == "uncancel" or (name == "cancel" and self._is_current_task(receiver_of(call))):
+        if name == "uncancel" or (
+            name == "cancel" and is_external(receiver_of(call), self._frame, ["asyncio.current_task()"])
+        ):
             return Fate.RERAISED
         if type(self._body.parent(call)) not in (cst.Expr, cst.Await, cst.Return):
             return None
-        if name == "check" or name.startswith("checkpoint"):
-            if any("cancel_lint" in n or n.startswith(("trio", "anyio")) for n in self._library_names(call)):
-                return Fate.RERAISED  # these cancellations are sticky
+        if name.startswith("check") and is_external(call.func, self._frame, _STICKY_CHECKS):
+            return Fate.RERAISED
         passes_it = any(self._fact(given.value, known) is Fact.CANCELLATION for given in call.args)
         if not (passes_it or "raise" in name or f"def {name}(" in self._frame.outline.text):
             return None
@@ -157,14 +163,6 @@ class Walk:
             return None
         fates = {outcome.fate for outcome in outcomes_of(helper.frame, self._passed(call, helper, known))}
         return None if not fates or Fate.SWALLOWED in fates else min(fates, key=lambda fate: fate.value)
-
-    def _library_names(self, call: cst.Call) -> list[str]:
-        return [value.name for value in resolve(call.func, self._frame) if type(value) is External]
-
-    def _is_current_task(self, node: cst.BaseExpression | None) -> bool:
-        return any(
-            getattr(value, "name", "") == "asyncio.current_task()" for value in resolve(node, self._frame)
-        )
 
     def _passed(self, call: cst.Call, callee: Function, known: dict[str, Fact]) -> Facts:
         pairs = ((parameter_for(given, call, callee), self._fact(given.value, known)) for given in call.args)
@@ -193,7 +191,7 @@ class Walk:
         for step in reachable([start], successors):
             node = step.node
             if type(node) is cst.Raise and node.exc and not self._body.encloses(self._extent, node):
-                mentioned = (*self._body.find(cst.Name, node.exc), *self._body.find(cst.Attribute, node.exc))
+                mentioned = self._body.references(node.exc)
                 if any(known.get(spelling(part)) is Fact.CANCELLATION for part in mentioned):
                     return True
                 if is_cancellation(node.exc, self._frame) and self._is_unconditional_or_noted(node, known):
@@ -217,7 +215,7 @@ class Walk:
         if condition is None or self._body.encloses(condition, self._extent):
             return True
         changed = {spelling(t) for a in self._body.find(cst.AugAssign, self._extent) for t in targets_of(a)}
-        tested = (*self._body.find(cst.Name, condition.test), *self._body.find(cst.Attribute, condition.test))
+        tested = self._body.references(condition.test)
         return any(
             spelling(part) in known or spelling(part) in changed or last_name(part) == "cancelling"
             for part in tested
@@ -228,6 +226,8 @@ class Walk:
             raised, self._frame
         ):
             return True
+        if spelling(raised).removesuffix("()") == "AssertionError":
+            return True  # says that the line is never reached
         made_by = resolve(raised.func if type(raised) is cst.Call else raised, self._frame)
         if any(isinstance(value, Class | Instance | External) for value in made_by):
             return False
@@ -235,13 +235,12 @@ class Walk:
         return any(known.get(name.value) is Fact.CANCELLATION for name in self._body.find(cst.Name, raised))
 
     def _after(self, node: cst.CSTNode, known: dict[str, Fact]) -> dict[str, Fact]:
-        if (
-            type(node) is cst.Expr
-            and type(call := node.value) is cst.Call
-            and last_name(call.func) in ("append", "add")
-        ):
-            if self._fact(argument(call, 0), known) is Fact.CANCELLATION:
-                return {**known, spelling(receiver_of(call)): Fact.CANCELLATION}
+        if type(node) is cst.Expr and type(call := node.value) is cst.Call:
+            is_kept = (
+                last_name(call.func) in ("append", "add")
+                and self._fact(argument(call, 0), known) is Fact.CANCELLATION
+            )
+            return {**known, spelling(receiver_of(call)): Fact.CANCELLATION} if is_kept else known
         for target in targets_of(node):
             value = getattr(node, "value", None)
             fact = None if type(node) is cst.AugAssign else self._fact(value, known)
@@ -326,7 +325,7 @@ class Walk:
         return answers.pop() if len(answers) == 1 else None
 
     def _asks(self, test: cst.CSTNode) -> bool:
-        names = (*self._body.find(cst.Name, test), *self._body.find(cst.Attribute, test))
+        names = self._body.references(test)
         words = self._frame.program.vocabulary.words["catch"]
         return any(last_name(name) in words and last_name(name) != "BaseException" for name in names)
 

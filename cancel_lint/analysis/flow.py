@@ -172,7 +172,7 @@ class Flow:
         step = self._step(role, node, context.unwinding)
         step.edges += edges
         own = own_code(step)
-        if own is not None and (self._body.find(cst.Call, own) or self._body.find(cst.Await, own)):
+        if own is not None and any(self._body.find(kind, own) for kind in (cst.Call, cst.Await)):
             step.edges.append((Way.ERROR, context.thrown[Way.ERROR]))
         if self.points(step):
             step.edges.append((Way.CANCEL, context.thrown[Way.CANCEL]))
@@ -209,12 +209,13 @@ class Flow:
             return context.continued
         if type(node) is cst.Raise:
             return context.thrown[self._raised(node, context)]
-        if type(node) is cst.Expr and type(call := node.value) is cst.Call:
-            if last_name(call.func).endswith(("exit", "quit", "abort")):
-                return (
-                    context.thrown[Way.ERROR] if is_external(call.func, self._frame, _PROCESS_EXITS) else None
-                )
-        return None
+        function = node.value.func if type(node) is cst.Expr and type(node.value) is cst.Call else None
+        may_exit = last_name(function).endswith(("exit", "quit", "abort"))
+        return (
+            context.thrown[Way.ERROR]
+            if may_exit and is_external(function, self._frame, _PROCESS_EXITS)
+            else None
+        )
 
     def _raised(self, node: cst.Raise, context: _Context) -> Way:
         name = spelling(node.exc).removesuffix(".with_traceback()")

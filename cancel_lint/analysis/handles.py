@@ -270,11 +270,9 @@ class Trail:
             self.uses.append(Use(Act.JOIN, call))
         elif receiver and method in _PUTTING:
             self._put_into(receiver, call)
-        elif not (
-            method in _IGNORING or any(n.startswith("builtins.") and n != "builtins.map" for n in names)
+        elif method in ("map", "setattr") or not (
+            method in _IGNORING or any(n.startswith("builtins.") for n in names)
         ):
-            self.uses.append(Use(Act.ESCAPE, call, loop))
-        elif method == "setattr":
             self.uses.append(Use(Act.ESCAPE, call, loop))
 
     def _passed_to_project(

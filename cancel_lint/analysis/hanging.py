@@ -2,21 +2,23 @@
 
 import libcst as cst
 
+from cancel_lint.analysis.backend import backend_of
 from cancel_lint.analysis.calls import as_functions
 from cancel_lint.analysis.flow import truth
-from cancel_lint.analysis.library import GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
+from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
 from cancel_lint.analysis.names import is_configured, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import cancelling_call
-from cancel_lint.analysis.scopes import has_deadline, is_finite
+from cancel_lint.analysis.scopes import has_deadline, is_finite, is_shield
 from cancel_lint.analysis.spawns import group_of
-from cancel_lint.analysis.syntax import argument, guards, last_name, receiver_of, spelling
+from cancel_lint.analysis.syntax import argument, enclosing_items, guards, last_name, receiver_of, spelling
 from cancel_lint.analysis.values import Container, External, Function
 from cancel_lint.analysis.waits import Unset, Wait, WaitSearch, Witness, is_in_memory, waits_in
 
 _SLEEPS = each("{}.{}", "asyncio anyio trio", "sleep sleep_until") | {f"{RUNTIME}.Token().sleep"}
 _PROMPT = (
-    each("{}.lowlevel.{}", "anyio trio", "checkpoint checkpoint_if_cancelled cancel_shielded_checkpoint")
+    CHECKPOINTS
+    | each("{}.lowlevel.cancel_shielded_checkpoint", "anyio trio")
     | each("{}.aclose_forcefully", "anyio trio")
     | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
     | each("aiohttp.{}().close", "ClientSession TCPConnector BaseConnector")
@@ -53,9 +55,17 @@ class HangSearch(WaitSearch):
         | {f"{LOOP}.create_task"}
     )
 
+    def __init__(self, *, is_shielded: bool = False) -> None:
+        super().__init__()
+        self._behind_shield = self if is_shielded else HangSearch(is_shielded=True)
+
     def find(
         self, wait: Wait, frame: Frame, extent: cst.CSTNode | None = None, unset: Unset = None
     ) -> Witness | None:
+        if self._behind_shield is not self and any(
+            is_shield(item, frame) for item in enclosing_items(wait, frame.body)
+        ):
+            return self._behind_shield.find(wait, frame, extent, unset)
         if drained_by(wait, frame) or _is_fallback_for_no_timeout(wait, frame, unset):
             return None
         return super().find(wait, frame, extent, unset)
@@ -69,8 +79,17 @@ class HangSearch(WaitSearch):
         configured = frame.program.options.bounded_calls
         if configured and is_configured(resolve(call.func, frame), frame, configured):
             return True
+        name = last_name(call.func)
+        if name == "run_in_executor":
+            return _is_local_work(argument(call, 1), frame)
+        if (
+            name in ("aclose", "send_eof")
+            and self._behind_shield is not self
+            and backend_of(frame).is_level_triggered
+        ):
+            return True  # in a cancelled scope these close at once
         # Closing a generator runs its own cleanup, which is judged where it is written.
-        closed = resolve(receiver_of(call), frame) if last_name(call.func) == "aclose" else ()
+        closed = resolve(receiver_of(call), frame) if name == "aclose" else ()
         return any(type(value) is Container for value in closed) or _follows_kill(call, frame)
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
@@ -78,13 +97,13 @@ class HangSearch(WaitSearch):
         holder, _, method = name.rpartition(".")
         if name in _SLEEPS:
             return is_finite(argument(call, 0, "delay"), frame) and not _is_polling(call, frame)
-        if name in THREAD_CALLS or method == "run_in_executor":
-            return _is_local_work(argument(call, THREAD_CALLS.get(name, 1)), frame)
+        if name in THREAD_CALLS:
+            return _is_local_work(argument(call, THREAD_CALLS[name]), frame)
         if holder in _QUEUES and method == "put":
             made = callee.made_by.node if callee.made_by else None
             return type(made) is cst.Call and getattr(argument(made, 0, "maxsize"), "value", "0") == "0"
         if holder in LOCKS and method == "acquire":
-            return not self._is_held_long(receiver_of(call), callee, frame)
+            return not self._is_held_long(receiver_of(call), frame)
         return (
             name in _PROMPT
             or name.startswith(_PROMPT_OBJECTS)
@@ -95,7 +114,7 @@ class HangSearch(WaitSearch):
         if manager.name in GROUPS:
             return has_deadline(item, frame) or not self._has_slow_child(item, frame)
         if manager.name in LOCKS:
-            return not self._is_held_long(item.item, manager, frame)
+            return not self._is_held_long(item.item, frame)
         is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name
         return is_scope or manager.name.startswith(_PROMPT_OBJECTS) or is_in_memory(manager.name)
 
@@ -107,14 +126,15 @@ class HangSearch(WaitSearch):
                     return True
         return False
 
-    def _is_held_long(self, lock: cst.BaseExpression | None, value: External, frame: Frame) -> bool:
+    def _is_held_long(self, lock: cst.BaseExpression | None, frame: Frame) -> bool:
         """A lock is as slow as the slowest thing that anyone does while holding it."""
-        if not value.made_by or not last_name(lock):
+        makers = [
+            each.made_by.frame for each in resolve(lock, frame) if type(each) is External and each.made_by
+        ]
+        if not makers or not last_name(lock):
             return True
-        return _is_held_long(value.made_by.frame.module, last_name(lock), self) or (
-            frame.module is not value.made_by.frame.module
-            and _is_held_long(frame.module, last_name(lock), self)
-        )
+        modules = dict.fromkeys(each.module for each in (frame, *makers))
+        return any(_is_held_long(module, last_name(lock), self) for module in modules)
 
 
 @remembered(on_recursion=False)

@@ -1,5 +1,6 @@
 """Searches for a path on which a function ends while its task still runs."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import libcst as cst
@@ -53,7 +54,7 @@ class _Search:
         return None
 
     def _leak_on(self, path: list[Step], way: Way) -> Leak:
-        for later, step in zip(path, path[1:], strict=False):
+        for later, step in pairwise(path):
             own = own_code(step)
             if later in step.follow(Way.CANCEL):
                 return Leak(Way.CANCEL, self._flow.points(step)[0])

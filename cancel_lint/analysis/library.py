@@ -93,3 +93,6 @@ THREAD_CALLS = {
     "trio.to_thread.run_sync": 0,
     f"{LOOP}.run_in_executor": 1,
 }
+
+
+CHECKPOINTS = each("{}.lowlevel.{}", "anyio trio", "checkpoint checkpoint_if_cancelled")

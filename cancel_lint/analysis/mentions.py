@@ -20,12 +20,26 @@ ALL_SEEDS = frozenset(word for words in SEEDS.values() for word in words)
 _STEMS = {
     stem: [word for word in ALL_SEEDS if stem in word]
     for stem in (
-        *("create_task", "ensure_future", "_threadsafe", "Task", "run_in_executor", "submit", "Thread", "Timer"),
+        *(
+            "create_task",
+            "ensure_future",
+            "_threadsafe",
+            "Task",
+            "run_in_executor",
+            "submit",
+            "Thread",
+            "Timer",
+        ),
         *("ancel", "BaseException", "timeout", "move_on_", "fail_a", "open_nursery"),
     )
 }
 # Projects use these words for things of their own, so they count only as members of these modules.
-_HOMES = {"Task": "asyncio", "Thread": "threading", "Timer": "threading", "timeout": r"(?:asyncio|async_timeout)"}
+_HOMES = {
+    "Task": "asyncio",
+    "Thread": "threading",
+    "Timer": "threading",
+    "timeout": r"(?:asyncio|async_timeout)",
+}
 _RENAMING = re.compile(r"\s+as\s+(\w+)")
 
 

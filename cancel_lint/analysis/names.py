@@ -451,6 +451,8 @@ def _call_result(callee: Value, call: cst.Call, frame: Frame) -> Values:
             factories = resolve(argument(call, None, "default_factory"), frame)
             made = _merge(_call_result(factory, call, frame) for factory in factories if factory != callee)
             return made or resolve(argument(call, None, "default"), frame)
+        case External(name="builtins.enumerate"):
+            return (Container((Container((), (), ((), items_of(resolve(argument(call, 0), frame)))),), ()),)
         case External() if callee.name in _COPIES and (held := items_of(resolve(argument(call, 0), frame))):
             return (Container(held, held),)
         case External() if callee.name.endswith(("enter_context", "enter_async_context")):

@@ -27,9 +27,13 @@ def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
 def reach_of(submission: Submission, frame: Frame) -> Reach:
     reach = Reach(frame, submission.work, submission.arguments)
     for pool in submission.pool:
-        if type(pool) is External and pool.made_by and type(made := pool.made_by.node) is cst.Call:
-            if initializer := argument(made, None, "initializer"):
-                reach.set_up_by(Reach(pool.made_by.frame, initializer, []))
+        made_by = pool.made_by if type(pool) is External else None
+        if (
+            made_by
+            and type(made_by.node) is cst.Call
+            and (initializer := argument(made_by.node, None, "initializer"))
+        ):
+            reach.set_up_by(Reach(made_by.frame, initializer, []))
     return reach
 
 

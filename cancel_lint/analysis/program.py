@@ -15,12 +15,12 @@ import libcst as cst
 
 from cancel_lint.analysis.body import Body
 from cancel_lint.analysis.layout import Layout
+from cancel_lint.analysis.mentions import occurrences
 from cancel_lint.analysis.options import Options
 from cancel_lint.analysis.outline import Outline, Scope
 from cancel_lint.analysis.parsing import UnreadableError, parse_expression
 from cancel_lint.analysis.project import Outlines
 from cancel_lint.analysis.screen import Vocabulary
-from cancel_lint.analysis.mentions import occurrences
 from cancel_lint.analysis.workspace import Workspace
 
 P = ParamSpec("P")

@@ -8,6 +8,7 @@ import libcst as cst
 from cancel_lint.analysis.calls import callees
 from cancel_lint.analysis.flow import Step, branches, truth
 from cancel_lint.analysis.names import assignments, binding_frame, lineage
+from cancel_lint.analysis.outline import Assigned
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import is_constant, last_name, receiver_of, spelling
 
@@ -33,13 +34,11 @@ def route_from_outside(step: Step, frame: Frame, trusts_flags: bool) -> list[Ste
 
 
 def _reads_cancel_count(test: cst.CSTNode, frame: Frame) -> bool:
-    if not _COUNTS.search(frame.outline.text) and not frame.body.find(cst.Call, test):
-        return False
-    for part in (*frame.body.find(cst.Name, test), *frame.body.find(cst.Attribute, test)):
+    for part in frame.body.references(test):
         if _COUNTS.fullmatch(last_name(part)):
             return True
         stores = frame.scope.bindings.get(spelling(part), ())
-        if any(_COUNTS.search(ast.unparse(store.value)) for store in stores if hasattr(store, "value")):
+        if any(_COUNTS.search(ast.unparse(store.value)) for store in stores if isinstance(store, Assigned)):
             return True
     helpers = (callee.frame for call in frame.body.find(cst.Call, test) for callee in callees(call, frame))
     return any(_COUNTS.search(helper.scope.text) for helper in helpers)

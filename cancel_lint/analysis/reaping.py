@@ -55,7 +55,7 @@ def is_finished(awaited: cst.BaseExpression, frame: Frame) -> bool:
     if any(truth(test, while_running) == (not outcome) for test, outcome in guards(awaited, frame.body)):
         return True
     loop = _loop_binding(awaited, frame)
-    taken_from = receiver_of(awaited) if type(awaited) is cst.Call else loop and loop.iter
+    taken_from = receiver_of(awaited) if type(awaited) is cst.Call else loop.iter if loop else None
     return _is_done_set(taken_from, frame)
 
 
@@ -151,7 +151,8 @@ def _loop_binding(node: cst.CSTNode, frame: Frame) -> cst.For | cst.CompFor | No
     if type(node) is cst.Name and frame.holds(node):
         for above, _ in frame.body.climb(node):
             loop = above.for_in if isinstance(above, Comprehension) else above
-            if isinstance(loop, cst.For | cst.CompFor) and not frame.body.encloses(loop.iter, node):
-                if any(name.value == node.value for name in frame.body.find(cst.Name, loop.target)):
-                    return loop
+            if not isinstance(loop, cst.For | cst.CompFor) or frame.body.encloses(loop.iter, node):
+                continue
+            if any(name.value == node.value for name in frame.body.find(cst.Name, loop.target)):
+                return loop
     return None

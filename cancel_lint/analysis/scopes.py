@@ -100,9 +100,9 @@ def _is_finite(frame: Frame, limit: cst.BaseExpression, unset: frozenset[str] | 
     for value in resolve(limit, frame) if type(limit) is cst.Name else ():
         if type(value) is Parameter and value.name == spelling(limit):
             default = value.frame.scope.arguments[value.name].default
-            is_given = default is None or (unset is not None and value.name not in unset)
+            is_given = unset is not None and value.name not in unset
             sources.append(
-                is_given or is_finite(default and value.frame.expression(default), value.frame.module)
+                default is None or is_given or is_finite(value.frame.expression(default), value.frame.module)
             )
     return any(sources) or not sources
 

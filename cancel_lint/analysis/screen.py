@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Literal
 
 from cancel_lint.analysis.layout import Layout
+from cancel_lint.analysis.mentions import SEEDS, mentions, occurrences
 from cancel_lint.analysis.options import Options
 from cancel_lint.analysis.outline import Outline, Scope
 from cancel_lint.analysis.vocabulary import indirect_triggers
-from cancel_lint.analysis.mentions import SEEDS, mentions, occurrences
 from cancel_lint.analysis.workspace import Workspace
 
 Trigger = Literal["spawn", "cancel", "catch", "cleanup", "thread", "generator", "group", "token"]

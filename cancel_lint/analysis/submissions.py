@@ -99,7 +99,7 @@ def _to_thread(call: cst.Call, frame: Frame) -> Submission | None:
         else:
             continue
         rest = [given.value for given in call.args if given.value is not work]
-        return work and Submission(call, work, _spread(rest), (made,))
+        return Submission(call, work, _spread(rest), (made,)) if work else None
     return None
 
 

@@ -18,7 +18,7 @@ from cancel_lint.analysis.names import (
     resolve,
     type_names,
 )
-from cancel_lint.analysis.outline import Argument
+from cancel_lint.analysis.outline import Argument, Assigned, Declared
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import alias_of, enclosing_items, last_name, spelling
 from cancel_lint.analysis.values import Class, Code, External, Function, Instance, Parameter, Values
@@ -182,9 +182,9 @@ def _has_token_argument(call: cst.Call, frame: Frame) -> bool:
 
 def tokens_in(code: cst.CSTNode, frame: Frame) -> list[cst.BaseExpression]:
     """The expressions within `code` that give a token which the caller's cancellation reaches."""
-    body = frame.body
-    candidates: list[cst.BaseExpression] = [*body.find(cst.Name, code), *body.find(cst.Attribute, code)]
-    return [node for node in candidates if is_token(node, frame) and not is_fresh(node, frame)]
+    return [
+        node for node in frame.body.references(code) if is_token(node, frame) and not is_fresh(node, frame)
+    ]
 
 
 def carries_token(code: cst.CSTNode, frame: Frame) -> bool:
@@ -194,10 +194,7 @@ def carries_token(code: cst.CSTNode, frame: Frame) -> bool:
     if tokens_in(code, frame):
         return True
     body = frame.body
-    return any(
-        _stands_for_token(frame, node)
-        for node in (*body.find(cst.Name, code), *body.find(cst.Attribute, code))
-    )
+    return any(_stands_for_token(frame, node) for node in body.references(code))
 
 
 @remembered(on_recursion=False)
@@ -225,16 +222,14 @@ def _token_attributes(cls: Frame) -> list[Held]:
     """Only those that the class is given: one that it makes for itself is there for it to cancel."""
     found = []
     for name, bindings in cls.scope.bindings.items():
-        annotations = [
-            bound.annotation for bound in bindings if hasattr(bound, "annotation") and bound.annotation
-        ]
-        if any(_may_name_token(annotation, cls) for annotation in annotations):
-            if kind := kind_of(member(Instance(cls), name), cls):
-                found.append(Held(name, kind, any(_OPTIONAL.search(ast.unparse(a)) for a in annotations)))
+        annotations = [bound.annotation for bound in bindings if isinstance(bound, Declared)]
+        may_be_token = any(_may_name_token(annotation, cls) for annotation in annotations)
+        if may_be_token and (kind := kind_of(member(Instance(cls), name), cls)):
+            found.append(Held(name, kind, any(_OPTIONAL.search(ast.unparse(a)) for a in annotations)))
     for method in map(cls.program.frame, cls.scope.children):
         for parameter, kind in token_parameters(method) if method.scope.name == "__init__" else ():
             for store, bindings in method.scope.bindings.items():
-                values = [bound.value for bound in bindings if hasattr(bound, "value")]
+                values = [bound.value for bound in bindings if isinstance(bound, Assigned)]
                 is_plain = any(getattr(value, "id", None) == parameter.name for value in values)
                 if store.startswith(f"{method.scope.receiver}.") and (
                     is_plain or any(_falls_back_from(parameter.name, value) for value in values)

@@ -64,7 +64,9 @@ def _is_distinctive(name: str, texts: list[str]) -> bool:
 @lru_cache(maxsize=20_000)  # an editor asks again after each keystroke
 def _marks(text: str) -> list[str]:
     found = [f"mark:{mark}" for mark, words in MARKS.items() if any(word in text for word in words)]
-    has_local = "threading" in text and re.search(r"from threading import\s*(\([^)]*|.*)\blocal\b|\.local\b", text)
+    has_local = "threading" in text and re.search(
+        r"from threading import\s*(\([^)]*|.*)\blocal\b|\.local\b", text
+    )
     return [*found, "mark:ambient"] if has_local else found
 
 
@@ -72,7 +74,9 @@ def _stand_ins(entry: str, texts: list[str]) -> Iterator[tuple[str, bool]]:
     topic, _, word = entry.partition(":")
     for text in texts:
         if word in (seed_mentions(text) if word in ALL_SEEDS else text):
-            yield from ((f"{topic}:{name}", is_shared) for name, is_shared in _stand_ins_within(text, topic, word))
+            yield from (
+                (f"{topic}:{name}", is_shared) for name, is_shared in _stand_ins_within(text, topic, word)
+            )
 
 
 @lru_cache(maxsize=20_000)

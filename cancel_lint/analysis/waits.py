@@ -1,17 +1,25 @@
 """Looks through a wait, and the project functions behind it, for a primitive wait of some bad kind."""
 
+import ast
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import given_for, is_placeholder, overrides
+from cancel_lint.analysis.calls import given_for, is_placeholder, overrides, with_arguments
 from cancel_lint.analysis.library import each
-from cancel_lint.analysis.names import assignments, is_context_manager, member, resolve
+from cancel_lint.analysis.names import assignments, external_bases, is_context_manager, member, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import is_finished
 from cancel_lint.analysis.scopes import scopes_entered
-from cancel_lint.analysis.syntax import Comprehension, Sequence, enclosing_items, is_constant
+from cancel_lint.analysis.syntax import (
+    Comprehension,
+    Sequence,
+    enclosing_items,
+    is_constant,
+    receiver_of,
+    spelling,
+)
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
 Wait = cst.Await | cst.WithItem | cst.For | cst.CompFor
@@ -29,9 +37,8 @@ def waits_in(frame: Frame, extent: cst.CSTNode | None = None) -> list[Wait]:
     body = frame.body
     found: list[Wait] = [*body.find(cst.Await, extent)]
     found += [item for block in body.find(cst.With, extent) if block.asynchronous for item in block.items]
-    found += [
-        loop for loop in (*body.find(cst.For, extent), *body.find(cst.CompFor, extent)) if loop.asynchronous
-    ]
+    found += [loop for loop in body.find(cst.For, extent) if loop.asynchronous]
+    found += [loop for loop in body.find(cst.CompFor, extent) if loop.asynchronous]
     return sorted(found, key=body.order)
 
 
@@ -95,6 +102,8 @@ class WaitSearch:
         if self.is_harmless_call(call, frame, unset):
             return False
         targets = resolve(call.func, frame)
+        if all(type(target) is Parameter and _has_known_callers(target.frame) for target in targets):
+            targets = with_arguments(targets)
         known = [target for target in targets if type(target) is not Parameter]
         return not known or _first(self._target(target, call, frame, unset) for target in known)
 
@@ -102,6 +111,8 @@ class WaitSearch:
         if type(target) is External and target.name in self.forwarding:
             given = call.args if target.name == "asyncio.gather" else call.args[:1]
             return _first(self._awaitable(part.value, frame, unset) for part in given if not part.keyword)
+        if type(target) is External and target.name == "outcome.acapture" and call.args:
+            return self._call(call.with_changes(func=call.args[0].value, args=call.args[1:]), frame, unset)
         if type(target) is External:
             return not self.is_harmless_library_call(target, call, frame)
         if type(target) is Instance:
@@ -114,24 +125,26 @@ class WaitSearch:
 
     def in_method(self, callee: Function, call: cst.Call | None = None) -> Witness | bool:
         """In a function, or in whatever overrides it."""
+        if self._is_hook(callee, call):
+            return True
         if not is_placeholder(callee.frame):
             return self._in_function(callee, call) or _first(
                 self._in_function(o, call) for o in overrides(callee)
             )
-        scope = callee.frame.scope
-        is_abstract = (
-            scope.is_decorated("abstractmethod") or "NotImplemented" in scope.text or "..." in scope.text
-        )
-        is_open = isinstance(callee.receiver, Instance) and not callee.receiver.exact
-        if is_open and not is_abstract and not scope.name.startswith("_") and self._is_own_hook(callee, call):
-            return True  # a hook for users, whose subclasses we cannot see
         replacements = overrides(callee)
-        return (is_abstract and not replacements) or _first(self._in_function(o, call) for o in replacements)
+        return (_is_abstract(callee.frame) and not replacements) or _first(
+            self._in_function(o, call) for o in replacements
+        )
 
     @staticmethod
-    def _is_own_hook(callee: Function, call: cst.Call | None) -> bool:
-        receiver = getattr(call and call.func, "value", None)
-        return type(receiver) is cst.Name and receiver.value == callee.frame.scope.receiver
+    def _is_hook(callee: Function, call: cst.Call | None) -> bool:
+        """A method that its class calls for users to override, in subclasses that we cannot see."""
+        scope = callee.frame.scope
+        if call is None or spelling(receiver_of(call)) != scope.receiver or scope.name.startswith("_"):
+            return False
+        assert not isinstance(scope.node, ast.Module)
+        invites = scope.name.startswith("on_") or "overrid" in (ast.get_docstring(scope.node) or "").lower()
+        return invites or (is_placeholder(callee.frame) and not _is_abstract(callee.frame))
 
     def _in_function(self, callee: Function, call: cst.Call | None) -> Witness | bool:
         parameters = callee.frame.scope.arguments.values()
@@ -199,3 +212,14 @@ def _first(verdicts: Iterable[Witness | bool]) -> Witness | bool:
 
 def is_in_memory(name: str) -> bool:
     return name.startswith(("anyio.", "trio.")) and ("Memory" in name or "Object" in name)
+
+
+def _is_abstract(placeholder: Frame) -> bool:
+    scope = placeholder.scope
+    is_protocol = placeholder.owner is not None and "typing.Protocol" in external_bases(placeholder.owner)
+    return is_protocol or scope.is_decorated("abstractmethod") or "NotImplemented" in scope.text
+
+
+def _has_known_callers(function: Frame) -> bool:
+    is_nested = function.parent is not None and function.parent.scope.is_function
+    return is_nested or (function.scope.name.startswith("_") and not function.scope.name.endswith("__"))

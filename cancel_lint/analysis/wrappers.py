@@ -51,7 +51,9 @@ def _block_end(margin: int) -> re.Pattern[str]:
 def _nodes(function: FunctionText) -> list[ast.AST] | None:
     """None if the text was cut wrongly, by a string that is indented less than its code."""
     try:
-        return list(ast.walk(parse_outline(f"if 1:\n{function.source}" if function.margin else function.source)[0]))
+        return list(
+            ast.walk(parse_outline(f"if 1:\n{function.source}" if function.margin else function.source)[0])
+        )
     except UnreadableError:
         return None
 
@@ -79,7 +81,11 @@ def _returns_the_task(function: FunctionText, word: str) -> bool:
                 return _callee(node) == word or (_callee(node) in _PASSING and any(map(holds, node.args)))
         return any(map(holds, ast.iter_child_nodes(node)))
 
-    relevant = [node for node in nodes if type(node) in (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Call, ast.Return)]
+    relevant = [
+        node
+        for node in nodes
+        if type(node) in (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Call, ast.Return)
+    ]
     for node in relevant * 2:  # twice, since `ast.walk` is not in source order
         targets: Iterable[ast.expr] = ()
         match node:
@@ -102,21 +108,26 @@ def _hands_on_a_callable(function: FunctionText, word: str) -> bool:
     parameters = {
         each.arg
         for each in (*own.posonlyargs, *own.args, *own.kwonlyargs)
-        if each.arg not in ("self", "cls") and (not each.annotation or _CALLABLE_TYPE.search(ast.unparse(each.annotation)))
+        if each.arg not in ("self", "cls")
+        and (not each.annotation or _CALLABLE_TYPE.search(ast.unparse(each.annotation)))
     }
     for call in (node for node in nodes if isinstance(node, ast.Call)) if parameters else ():
         candidates = [call.func]
         if (name := _callee(call)) in (word, "partial"):
             position = _CALLABLE_POSITIONS.get(name)
             candidates += call.args[:2] if position is None else call.args[position : position + 1]
-            candidates += [given.value for given in call.keywords if given.arg in ("target", "function", "func", "fn")]
+            candidates += [
+                given.value for given in call.keywords if given.arg in ("target", "function", "func", "fn")
+            ]
         if any(getattr(candidate, "id", None) in parameters for candidate in candidates):
             return True
     return False
 
 
 def _opens_for_caller(function: FunctionText, word: str) -> bool:
-    return "contextmanager" in function.preamble or bool(re.search(rf"return[\s(]+[\w.]*\b{word}\(", function.source))
+    return "contextmanager" in function.preamble or bool(
+        re.search(rf"return[\s(]+[\w.]*\b{word}\(", function.source)
+    )
 
 
 WRAPPER_TESTS: dict[str, Callable[[FunctionText, str], bool]] = {

@@ -86,5 +86,6 @@ class AmbientToken(Rule):
     def _report(self, node: cst.CSTNode, where: str) -> None:
         self.report(
             node,
-            f"A token is stored in {where}, where a reader may find none or another's; pass it as a parameter",
+            f"A token is stored in {where}, where a reader may find none, or another's;"
+            " pass it as a parameter",
         )

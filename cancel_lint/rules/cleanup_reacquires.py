@@ -40,7 +40,7 @@ class CleanupReacquires(Rule):
                 resource, node, frame = holding
                 self.report(
                     cleanup.wait,
-                    f"This cleanup acquires from `{resource}` while still holding it ({self.cite(node, frame)}),"
-                    " so it can wait on itself; use what it holds, or release that first",
+                    f"This cleanup acquires from `{resource}` while still holding it"
+                    f" ({self.cite(node, frame)}), so it can wait on itself; use what it holds, or release that first",
                     Note(node, "still held", frame),
                 )

@@ -47,6 +47,7 @@ async def label(amount):
 import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach, Read
+from cancel_lint.analysis.flow import branches, flow_of, reachable
 from cancel_lint.analysis.offloading import offloaded_by, reach_of
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.submissions import Submission
@@ -71,8 +72,8 @@ class ContextLostInThread(Rule):
         elif shared := self._shared_context(submission, reach):
             self.report(
                 node,
-                f"Several workers enter the one context `{shared}`, which raises `RuntimeError` as soon as two"
-                f" overlap; give each its own `{shared}.copy()`",
+                f"Several workers enter the one context `{shared}`, which raises `RuntimeError` as soon as"
+                f" two overlap; give each its own `{shared}.copy()`",
             )
 
     def _report_loss(self, submission: Submission, reach: Reach, read: Read) -> None:
@@ -133,12 +134,16 @@ class ContextLostInThread(Rule):
         )
         if loop:
             return not any(body.encloses(loop, store) for store in stores)
-        earlier = (other for other in body.find(cst.Call) if body.order(other) < body.order(call))
+        flow = flow_of(self.frame)
         return len(stores) == 1 and any(
-            (rival := offloaded_by(other, self.frame)) and spelling(rival.work) == f"{context}.run"
-            for other in earlier
-            if not body.encloses(other, call)
+            not reachable(flow.steps_at(other), lambda step: branches(step, None))
+            .keys()
+            .isdisjoint(flow.steps_at(call))
+            for other in body.find(cst.Call)
+            if body.order(other) < body.order(call)
             and not isinstance(body.parent(other), cst.Await | cst.Attribute)
+            and (rival := offloaded_by(other, self.frame))
+            and spelling(rival.work) == f"{context}.run"
         )
 
     def _fix(self, submission: Submission) -> Fix | None:

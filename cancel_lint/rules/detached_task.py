@@ -56,7 +56,8 @@ class DetachedTask(Rule):
             is_inline = self.body.span(store.node).line == self.body.span(node).line
             self.report(
                 node,
-                f"This task is kept in `{store.place.name}` ({self.cite(store.node)}), where nothing cancels or"
-                f" awaits it; cancel it when its owner stops, or start it in {task_group(self.frame)}",
+                f"This task is kept in `{store.place.name}` ({self.cite(store.node)}), where nothing"
+                " cancels or awaits it; cancel it when its owner stops, or start it in"
+                f" {task_group(self.frame)}",
                 None if is_inline else Note(store.node, "kept here"),
             )

@@ -30,9 +30,12 @@ def import_name(frame: Frame, module: str, member: str) -> tuple[str, list[Edit]
                 continue
             if isinstance(statement, ast.Import) and alias.name == module:
                 return f"{name}.{member}", []
-            if isinstance(statement, ast.ImportFrom) and (statement.module, statement.level) == (module, 0):
-                if alias.name == member:
-                    return name, []
+            if isinstance(statement, ast.ImportFrom) and (statement.module, statement.level, alias.name) == (
+                module,
+                0,
+                member,
+            ):
+                return name, []
     wanted = member if "." in module else module
     name = wanted
     while binding_frame(name, frame):
@@ -69,17 +72,16 @@ def add_keyword(frame: Frame, call: cst.Call, text: str) -> list[Edit]:
     if not isinstance(twin, ast.Call) or not is_located(call, frame):
         return []
     span = frame.outline.span(twin)
-    given = [*twin.args, *twin.keywords]
+    given = _argument_values(twin)
     if not given:
         return [insert(span.end_line, span.end_column - 1, text)]
     last = call.args[-1]
     if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
         return []  # it borrows the call's parentheses
-    if last.value.rpar or isinstance(last.comma, cst.Comma):
+    if last.value.rpar:  # `ast` leaves parentheses out of a span
         separator = "" if isinstance(last.comma, cst.Comma) else ", "
-        if last.value.rpar:
-            return [insert(span.end_line, span.end_column - 1, f"{separator}{text}")]
-    end = frame.outline.span(max(given, key=lambda node: (node.lineno, node.col_offset)))  # type: ignore[arg-type]
+        return [insert(span.end_line, span.end_column - 1, f"{separator}{text}")]
+    end = frame.outline.span(given[-1])
     return [insert(end.end_line, end.end_column, f", {text}")]
 
 
@@ -94,9 +96,7 @@ def argument_twin(frame: Frame, call: cst.Call, value: cst.BaseExpression) -> as
     twin = frame.body.twin(call)
     if not isinstance(twin, ast.Call) or not is_located(call, frame):
         return None
-    values = sorted(
-        [*twin.args, *(given.value for given in twin.keywords)], key=lambda n: (n.lineno, n.col_offset)
-    )
+    values = _argument_values(twin)
     return next(
         (written for written, given in zip(values, call.args, strict=True) if given.value is value), None
     )
@@ -109,7 +109,7 @@ def statement_around(frame: Frame, node: cst.CSTNode) -> tuple[ast.stmt, list[as
     found: tuple[ast.stmt, list[ast.stmt]] = (frame.body.statements[0], [])
     for holder in (frame.scope.node, *frame.scope.statements):
         for field in ("body", "orelse", "finalbody"):
-            block = getattr(holder, field, ())
+            block: list[ast.stmt] = getattr(holder, field, [])
             for index, statement in enumerate(block):
                 start, end = (
                     (statement.lineno, statement.col_offset),
@@ -166,3 +166,8 @@ def wrap(
 
 def _is_text(node: ast.AST) -> TypeGuard[ast.expr]:
     return isinstance(node, ast.Constant) or type(node).__name__ in ("JoinedStr", "TemplateStr")
+
+
+def _argument_values(call: ast.Call) -> list[ast.expr]:
+    values = [*call.args, *(given.value for given in call.keywords)]
+    return sorted(values, key=lambda node: (node.lineno, node.col_offset))

@@ -65,7 +65,7 @@ class LeakedTask(Rule):
                 node,
                 f"This task keeps running {self._when(leak)}; cancel it in a `finally`, or start it in"
                 f" {task_group(self.frame)}",
-                leak.node and Note(leak.node, "leaves the task running"),
+                Note(leak.node, "leaves the task running") if leak.node else None,
                 self._fix(spawn),
             )
 

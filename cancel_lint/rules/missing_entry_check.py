@@ -38,7 +38,7 @@ from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.scopes import is_runtime_shielded
 from cancel_lint.analysis.tokens import Held, Kind, given_tokens
 from cancel_lint.analysis.work import first_work, is_winding_down, unchecked_steps
-from cancel_lint.findings import Fix
+from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Rule, quoted
 from cancel_lint.rules.editing import import_name, indent_unit, insert, margin_of
@@ -74,7 +74,8 @@ class MissingEntryCheck(Rule):
         margin = margin_of(self.frame, first)
         if margin is None or held.kind is Kind.CONFIGURED:
             return None
-        token, unit, edits = held.spelling, indent_unit(margin, self.frame), []
+        token, unit = held.spelling, indent_unit(margin, self.frame)
+        edits: list[Edit] = []
         if held.kind is Kind.AUTOGEN:
             cancelled, edits = import_name(self.frame, "asyncio", "CancelledError")
             condition = f"{token} is not None and " if held.is_optional else ""

@@ -50,7 +50,8 @@ class ReplacedCancellation(HandlerRule):
         for arrival in self.arrivals(node)[:1] if self.body.find(cst.Raise, node) else ():
             for replacement in _replacements(walk_clause(self.frame, node).outcomes):
                 # Under a condition it usually reports a failure of the cleanup itself.
-                if self.body.parent(self.body.parent(replacement) or node) is node.body:
+                is_new = type(getattr(replacement, "exc", None)) is cst.Call
+                if is_new and self.body.parent(self.body.parent(replacement) or node) is node.body:
                     self._report_raise(
                         replacement, f"in `finally` replaces a cancellation at {self.cite(arrival)}"
                     )

@@ -53,5 +53,6 @@ class SpawnWithoutToken(TokenRule):
                 cure += f", or hand the task to `{held.spelling}.link_future()`"
             self.report(
                 node,
-                f"This {child} is started without `{held.spelling}`, so it runs on after a cancellation; {cure}",
+                f"This {child} is started without `{held.spelling}`, so it runs on after a"
+                f" cancellation; {cure}",
             )

@@ -56,7 +56,7 @@ class UnboundedDrain(Rule):
             if not any(is_finite(time_limit(call), self.frame) for call in self.body.find(cst.Call, wait)):
                 self.report(
                     wait,
-                    f"This waits without a deadline for tasks cancelled at {self.cite(cancel)}, so one that does"
-                    " not stop holds it for ever; use `asyncio.wait(..., timeout=...)`",
+                    f"This waits without a deadline for tasks cancelled at {self.cite(cancel)}, so one"
+                    " that does not stop holds it for ever; use `asyncio.wait(..., timeout=...)`",
                     Note(cancel, "cancelled here"),
                 )

@@ -77,7 +77,8 @@ class UncancellableLeaf(TokenRule):
         if name and (held := held_at(node, self.frame)) and not self._has_way_out(node, name):
             self.report(
                 node,
-                f"{quoted(node, 'This call')} blocks where `{held.spelling}` cannot end it; {_cure(name, held)}",
+                f"{quoted(node, 'This call')} blocks where `{held.spelling}` cannot end it;"
+                f" {_cure(name, held)}",
             )
 
     def _blocking_name(self, call: cst.Call) -> str | None:

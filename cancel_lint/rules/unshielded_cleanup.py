@@ -42,7 +42,7 @@ import libcst as cst
 
 from cancel_lint.analysis.backend import backend_of
 from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.library import GROUPS, RUNTIME, each
+from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, RUNTIME, each
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.scopes import is_shield
 from cancel_lint.analysis.syntax import enclosing_items, last_name
@@ -52,8 +52,6 @@ from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Rule
 
 _FINISH_WHEN_CANCELLED = each("{}", "aclose aclose_forcefully __aexit__ cancel_shielded_checkpoint")
-# Raising is all that these are there for.
-_CHECKPOINTS = each("{}.lowlevel.{}", "anyio trio", "checkpoint checkpoint_if_cancelled")
 
 
 class _CutSearch(WaitSearch):
@@ -64,7 +62,7 @@ class _CutSearch(WaitSearch):
         return last_name(call.func) in _FINISH_WHEN_CANCELLED
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
-        return callee.name in _CHECKPOINTS or callee.name in ("asyncio.shield", f"{RUNTIME}.cleanup")
+        return callee.name in CHECKPOINTS or callee.name in ("asyncio.shield", f"{RUNTIME}.cleanup")
 
     def is_harmless_manager(self, manager: External, item: cst.WithItem, frame: Frame) -> bool:
         if manager.name in GROUPS:

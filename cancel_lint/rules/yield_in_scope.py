@@ -55,8 +55,8 @@ class YieldInScope(Rule):
         if scope and not self._is_made_a_context_manager():
             self.report(
                 node,
-                f"This yields inside the scope opened at {self.cite(scope)}, so that scope's cancellation hits"
-                " the consumer; yield after the block, or make this a context manager",
+                f"This yields inside the scope opened at {self.cite(scope)}, so that scope's cancellation"
+                " hits the consumer; yield after the block, or make this a context manager",
                 Note(scope, "stays open while the consumer runs"),
             )
 

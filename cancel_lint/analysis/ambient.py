@@ -11,18 +11,20 @@ from cancel_lint.analysis.library import LOG_METHODS, LOOP, PARTIAL, RUNTIME, ea
 from cancel_lint.analysis.names import (
     assignments,
     decorators,
+    external_bases,
     is_configured,
     lineage,
     member,
     resolve,
     type_names,
 )
-from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import argument, is_constant, last_name, spelling, string_value
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
 MAX_FUNCTIONS = 150  # nearest first; past this the work is a whole program, not a job
 
+_EVERY_VARIABLE = "*"
 _CONTEXT_RUN = "contextvars.Context().run"
 _RUNNERS = each("{}", "asyncio.run anyio.run trio.run uvloop.run asyncio.Runner().run") | {
     f"{LOOP}.run_until_complete"
@@ -55,13 +57,21 @@ class Read(NamedTuple):
     what: str
     node: cst.CSTNode
     frame: Frame
-    is_copyable: bool = True  # a copy of the `contextvars` context carries it
+    is_copyable: bool = True  # copying the `contextvars` context is the cure
+    is_thread_local: bool = False
 
 
 class Reach:
     """Everything that a piece of work runs in its thread."""
 
-    def __init__(self, frame: Frame, work: cst.BaseExpression, arguments: list[cst.BaseExpression]) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        work: cst.BaseExpression,
+        arguments: list[cst.BaseExpression],
+        *,
+        is_carried: bool = False,
+    ) -> None:
         self.forwarded: set[Parameter] = set()  # callables that the submitter was given itself
         self.outer_contexts: list[Code] = []  # copies made before the hand-over, as in `context.run`
         self.copies_too_late = False
@@ -72,8 +82,24 @@ class Reach:
         self._called: set[Parameter] = set()
         self._seen: set[int] = set()
         self._lambdas: list[Tree] = []
-        self._run(Code(work, frame), [Code(given, frame) for given in arguments])
-        for _, function in zip(range(MAX_FUNCTIONS), self._queue, strict=False):
+        self._scanned = 0
+        self._carried: list[list[Code]] = []  # callables with their arguments, run in a copy of the context
+        job = [Code(node, frame) for node in (work, *arguments)]
+        if is_carried:
+            self._carried.append(job)
+        else:
+            self._explore(job)
+        self._exposed = set(self._reads)
+        forwarded = set(self.forwarded)
+        for job in self._carried if frame.program.vocabulary.has_thread_locals else ():
+            self._explore(job)
+        self.forwarded = forwarded
+
+    def _explore(self, job: list[Code]) -> None:
+        self._run(job[0], job[1:])
+        while self._scanned < min(len(self._queue), MAX_FUNCTIONS):
+            function = self._queue[self._scanned]
+            self._scanned += 1
             if function.is_readable():
                 self._scan(function.body, function)
 
@@ -81,7 +107,16 @@ class Reach:
         self._written |= initializer._written
 
     def lost(self) -> Read | None:
-        return next((read for key, read in self._reads.items() if key not in self._written), None)
+        unset = ((key, read) for key, read in self._reads.items() if key not in self._written)
+        is_restored = _EVERY_VARIABLE in self._written
+        return next(
+            (
+                read
+                for key, read in unset
+                if read.is_thread_local or (key in self._exposed and not is_restored)
+            ),
+            None,
+        )
 
     def _run(self, callee: Code, arguments: list[Code], call: cst.Call | None = None) -> None:
         values = resolve(callee.node, callee.frame)
@@ -105,6 +140,8 @@ class Reach:
 
     def _enter(self, function: Function, arguments: list[Code], call: cst.Call | None) -> None:
         frame = function.frame
+        if _is_bound_to_context(frame):
+            return
         if frame not in self._queue:
             self._queue.append(frame)
             for decorator in decorators(frame):
@@ -149,6 +186,7 @@ class Reach:
         elif name == _CONTEXT_RUN:
             if not self._is_made_in_worker(made_by):
                 self.outer_contexts.append(callee)
+                self._carried += [arguments] if arguments and self._is_new(callee.node) else []
             elif arguments:
                 self.copies_too_late = True
                 self._run(arguments[0], arguments[1:])
@@ -177,7 +215,11 @@ class Reach:
     def _read_library(self, name: str, where: Code) -> None:
         library, *rest = name.replace("()", "").split(".")
         last, frame = rest[-1] if rest else "", where.frame
-        if library == "opentelemetry" and last in _OTEL_READS:
+        if (
+            library == "opentelemetry"
+            and last in _OTEL_READS
+            and not _is_used(frame, "ThreadingInstrumentor")
+        ):
             self._read(_OTEL, where)
         elif library == "flask" and rest and rest[0] in _FLASK:
             # A copy would outlive the request, whose teardown has run by then.
@@ -187,6 +229,9 @@ class Reach:
                 self._read(_STRUCTLOG, where)
         elif library == "loguru" and last in LOG_METHODS and _is_used(frame, "contextualize"):
             self._read(_LOGURU, where)
+        elif library == "logging" and last in LOG_METHODS:
+            for hook in _logging_hooks(frame.module):
+                self._enter(hook, [], None)
         elif name == f"{RUNTIME}.current_token":
             self._read(_CURRENT_TOKEN, where)
 
@@ -197,6 +242,8 @@ class Reach:
         for call in tree.evaluated(cst.Call):
             name = last_name(call.func)
             self._written.update(_SETTERS.get(name, ()))
+            if name == "set" and call.args and _is_in_loop_over_items(call, tree):
+                self._written.add(_EVERY_VARIABLE)
             if name in ("getattr", "setattr") and (attribute := string_value(argument(call, 1))):
                 self._touch(call.args[0].value, attribute, name == "setattr", call, frame)
             elif not self._is_run_elsewhere(call, tree):
@@ -233,7 +280,9 @@ class Reach:
                     self._written.add(key)
                 elif not _is_set_for_every_thread(value, name):
                     what = f"the thread-local `{spelling(holder)}.{name}`"
-                    self._reads.setdefault(key, Read(what, node, frame, is_copyable=False))
+                    self._reads.setdefault(
+                        key, Read(what, node, frame, is_copyable=False, is_thread_local=True)
+                    )
             if type(value) is Instance and not is_store:
                 for getter in _properties(value, name):
                     self._enter(getter, [], None)
@@ -268,4 +317,39 @@ def _has_other_source(read: Code) -> bool:
     results = [result.value for handler in handlers if body for result in body.find(cst.Return, handler)]
     return any(
         isinstance(result, cst.Name | cst.Attribute) and not is_constant(result, "None") for result in results
+    )
+
+
+def _is_in_loop_over_items(call: cst.Call, tree: Tree) -> bool:
+    """`for variable, value in context.items(): variable.set(value)`."""
+    loops = (getattr(above, "for_in", above) for above, _ in tree.climb(call))
+    return any(spelling(getattr(loop, "iter", None)).endswith(".items()") for loop in loops)
+
+
+@remembered(on_recursion=[])
+def _logging_hooks(module: Frame) -> list[Function]:
+    """The project's filters, formatters and record factories: every log call runs them."""
+    found: list[Function] = []
+    for base, method in (("Filter", "filter"), ("Formatter", "format")):
+        for cls in module.mentioning(base):
+            if cls.scope.is_class and f"logging.{base}" in external_bases(cls):
+                found += as_functions(member(Instance(cls, exact=True), method))
+    for installer in ("addFilter", "setLogRecordFactory"):
+        for user in module.mentioning(installer):
+            calls = (
+                [call for call in user.body.find(cst.Call) if last_name(call.func) == installer]
+                if user.is_readable()
+                else []
+            )
+            hooks = [hook for call in calls for hook in resolve(argument(call, 0), user)]
+            found += as_functions((*hooks, *(each for hook in hooks for each in member(hook, "filter"))))
+    return found
+
+
+def _is_bound_to_context(function: Frame) -> bool:
+    """A closure whose decorator copies the context as it is defined, which is before the hand-over."""
+    is_closure = function.parent is not None and function.parent.scope.is_function
+    return is_closure and any(
+        type(decorator) is Function and decorator.frame in decorator.frame.mentioning_here("copy_context")
+        for decorator in decorators(function)
     )

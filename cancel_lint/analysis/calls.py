@@ -103,3 +103,19 @@ def _passed(function: Frame, name: str) -> Values:
         for call, caller, callee in call_sites(function)
         for value in with_arguments(resolve(given_for(parameter, call, callee), caller))
     )
+
+
+def is_entered_around_a_wait(manager: Frame) -> bool:
+    """Whether the project has `with manager(...):` around an await. A class or a generator function."""
+    for _, user in zip(range(MAX_CALLERS), manager.mentioning(manager.scope.name), strict=False):
+        if not (user.scope.is_async and user.is_readable()):
+            continue
+        for block in user.body.find(cst.With):
+            values = (
+                value
+                for item in (block.items if user.body.find(cst.Await, block.body) else ())
+                for value in resolve(getattr(item.item, "func", item.item), user)
+            )
+            if any(getattr(value, "frame", None) is manager for value in values):
+                return True
+    return False

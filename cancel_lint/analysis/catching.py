@@ -9,7 +9,7 @@ from cancel_lint.analysis.library import CANCELLATIONS
 from cancel_lint.analysis.names import external_bases, is_external, items_of, resolve
 from cancel_lint.analysis.outline import Imported
 from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.syntax import Handler, Sequence, last_name
+from cancel_lint.analysis.syntax import Handler, Sequence, last_name, spelling
 from cancel_lint.analysis.values import Class, External, Instance, Values
 
 _MAX_NESTING = 4  # of tuples in tuples; also ends `ERRORS = (*ERRORS, KeyError)`
@@ -44,6 +44,8 @@ def taken_as(classes: cst.BaseExpression, frame: Frame) -> Takes:
         return _union(taken_as(element.value, frame) for element in classes.elements)
     if type(classes) is cst.BinaryOperation:
         return taken_as(classes.left, frame) | taken_as(classes.right, frame)
+    if type(classes) is cst.Call and spelling(classes.func) == "tuple" and classes.args:
+        return taken_as(classes.args[0].value, frame)
     name = last_name(classes.func if type(classes) is cst.Call else classes)
     # Resolving every exception would mean reading every module that defines one.
     if name in frame.program.vocabulary.words["catch"] or name in ("Exception", "GeneratorExit"):

@@ -5,7 +5,7 @@ from typing import Literal
 import libcst as cst
 
 from cancel_lint.analysis.catching import Takes, taken_by
-from cancel_lint.analysis.library import RUNTIME, THREAD_CALLS
+from cancel_lint.analysis.library import RUNTIME
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.spawns import spawn_at
@@ -17,7 +17,7 @@ from cancel_lint.analysis.tokens import carries_token, is_linked, is_token
 def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread"] | None:
     if spawn_at(call, frame):
         return "task"
-    return "thread" if submission_at(call, frame) or is_external(call.func, frame, THREAD_CALLS) else None
+    return "thread" if submission_at(call, frame) else None
 
 
 def is_told_to_stop(call: cst.Call, frame: Frame) -> bool:

@@ -39,6 +39,7 @@ class Fact(Enum):
 
 
 Facts = frozenset[tuple[str, Fact]]
+_EXC_INFO = (Fact.ITS_CLASS, Fact.CANCELLATION, Fact.TRUE)
 
 
 class Fate(Enum):
@@ -242,6 +243,11 @@ class Walk:
             )
             return {**known, spelling(receiver_of(call)): Fact.CANCELLATION} if is_kept else known
         for target in targets_of(node):
+            if type(target) is cst.Tuple and spelling(getattr(node, "value", None)) == "sys.exc_info()":
+                return {
+                    **known,
+                    **dict(zip((spelling(each.value) for each in target.elements), _EXC_INFO, strict=False)),
+                }
             value = getattr(node, "value", None)
             fact = None if type(node) is cst.AugAssign else self._fact(value, known)
             if fact is None and value is not None and type(node) is not cst.AugAssign:
@@ -352,6 +358,6 @@ def walk_clause(
 def walk_exit_method(method: Frame) -> Walk:
     """`__aexit__` or `__exit__`, when the block was cancelled."""
     names = [parameter.name for parameter in method.scope.arguments.values() if not parameter.star][1:]
-    facts = frozenset(zip(names, (Fact.ITS_CLASS, Fact.CANCELLATION, Fact.TRUE), strict=False))
+    facts = frozenset(zip(names, _EXC_INFO, strict=False))
     # A flag cannot tell the manager's own cancellation from one that lands in the same moment.
     return Walk(method, method.body.block, trusts_flags=False).run([flow_of(method).entry], facts)

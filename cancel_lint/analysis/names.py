@@ -285,6 +285,14 @@ def _merge(groups: Iterable[Values]) -> Values:
     return merged
 
 
+def _most_precise(values: Values) -> Values:
+    """An annotation adds nothing to the call that made an object of that very type."""
+    made = {value.name for value in values if type(value) is External and value.made_by}
+    return tuple(
+        value for value in values if type(value) is not External or value.made_by or value.name not in made
+    )
+
+
 def _external(name: str, made_by: Code | None = None) -> Values:
     return (External(SYNONYMS.get(name, name), made_by),) if len(name) < MAX_NAME_LENGTH else ()
 
@@ -314,7 +322,7 @@ def _lookup(frame: Frame, name: str) -> Values:
 
 @remembered(on_recursion=())
 def _variable(home: Frame, name: str) -> Values:
-    return _merge(_bound(binding, home) for binding in _variable_bindings(home, name))
+    return _most_precise(_merge(_bound(binding, home) for binding in _variable_bindings(home, name)))
 
 
 def _variable_bindings(home: Frame, name: str) -> list[Binding]:
@@ -510,9 +518,9 @@ def _class_member(cls: Frame, receiver: Instance | Class, name: str, skip: int) 
         for binding in _attribute_bindings(cls, name, skip)
         for value in _bound(binding, cls)
     )
+    if found or _attribute_bindings(cls, name, skip):
+        return _most_precise(found)
     library_bases = [base for base in external_bases(cls) if not base.startswith(("typing.", "abc."))]
-    if found or not library_bases or _attribute_bindings(cls, name, skip):
-        return found
     made_by = Code(cst.Name(cls.scope.name), cls)
     return _merge(_external(f"{base}().{name}", made_by) for base in library_bases)
 
@@ -531,6 +539,9 @@ def _as_seen_through(value: Value, receiver: Instance | Class, is_method: bool) 
 
 def _attribute_bindings(cls: Frame, name: str, skip: int = 0) -> list[Binding]:
     found: list[Binding] = []
+    own = [] if skip else own_attribute_bindings(cls, name)
+    if any(isinstance(binding, Scope) for binding in own):
+        return own  # without reading the modules of its bases
     for ancestor in lineage(cls)[skip:]:
         found += own_attribute_bindings(ancestor, name)
         if any(isinstance(binding, Scope) for binding in found):

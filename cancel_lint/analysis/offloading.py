@@ -1,19 +1,22 @@
 """Submissions made through the project's own helpers, which take the callable as a parameter."""
 
+import ast
+
 import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach
-from cancel_lint.analysis.calls import callees, given_for
+from cancel_lint.analysis.calls import as_functions, callees, given_for
+from cancel_lint.analysis.names import lineage, member, resolve
 from cancel_lint.analysis.program import Frame, remembered
-from cancel_lint.analysis.submissions import Submission, carries_context, submission_at
+from cancel_lint.analysis.submissions import Submission, submission_at
 from cancel_lint.analysis.syntax import argument, last_name
-from cancel_lint.analysis.values import External
+from cancel_lint.analysis.values import Class, External, Instance, Values
 
 
 def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
-    """The work that `call` runs in another thread, unless the context goes with it."""
+    """The work that `call` runs in another thread."""
     if submission := submission_at(call, frame):
-        return None if carries_context(submission, frame) else submission
+        return submission._replace(is_carried=_carries_context(submission, frame))
     if last_name(call.func) not in frame.program.vocabulary.words["thread"]:
         return None
     for helper in callees(call, frame):
@@ -24,8 +27,20 @@ def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
     return None
 
 
+def offloading_decorator(function: Frame) -> ast.expr | None:
+    """The decorator that makes each call of the function run in another thread."""
+    words = function.program.vocabulary.words["thread"]
+    for written in function.scope.decorators:
+        decorator = function.expression(written)
+        is_candidate = last_name(getattr(decorator, "func", decorator)) in words
+        helpers = as_functions(resolve(decorator, function.parent or function)) if is_candidate else []
+        if any(_offloaded_parameters(helper.frame) for helper in helpers):
+            return written
+    return None
+
+
 def reach_of(submission: Submission, frame: Frame) -> Reach:
-    reach = Reach(frame, submission.work, submission.arguments)
+    reach = Reach(frame, submission.work, submission.arguments, is_carried=submission.is_carried)
     for pool in submission.pool:
         made_by = pool.made_by if type(pool) is External else None
         if (
@@ -50,3 +65,30 @@ def _offloaded_parameters(helper: Frame) -> dict[str, bool]:
         for parameter in reach_of(submission, frame).forwarded
         if parameter.frame is helper
     }
+
+
+def _carries_context(submission: Submission, frame: Frame) -> bool:
+    """Whether the pool or thread itself runs work in the submitter's context."""
+    if submission.is_carried or argument(submission.call, None, "context"):
+        return True
+    for pool in submission.pool or _default_executors(submission, frame):
+        if not isinstance(pool, Instance | Class):
+            continue
+        if submits := as_functions(member(Instance(pool.frame), "submit")):
+            return not _offloaded_parameters(submits[0].frame)
+        if any(word in cls.scope.text for cls in lineage(pool.frame) for word in ("copy_context", "attach(")):
+            return True
+    return False
+
+
+def _default_executors(submission: Submission, frame: Frame) -> Values:
+    if last_name(submission.call.func) != "run_in_executor":
+        return ()
+    return tuple(
+        pool
+        for setter in frame.mentioning("set_default_executor")
+        if setter.is_readable()
+        for call in setter.body.find(cst.Call)
+        if last_name(call.func) == "set_default_executor"
+        for pool in resolve(argument(call, 0), setter)
+    )

@@ -21,6 +21,7 @@ _GROUP_SPAWNS = ("create_task", "start_soon", "start")
 _BARE_EXCEPT = re.compile(r"except[\s\\]*:")
 _WAIT = re.compile(r"\bawait\b|\basync\s+(?:with|for)\b")
 _JUMP = re.compile(r"\b(?:return|break|continue|raise)\b")
+_EXIT_VERDICT = re.compile(r"\braise +\w|\breturn +(?!None\b|False\b)\S")
 _WITH = re.compile(r"\bwith\b")
 
 
@@ -33,6 +34,7 @@ class Vocabulary:
             topic, _, word = entry.partition(":")
             self.words[topic].add(word)
         self.has_ambient_context = "ambient" in self.words["mark"]
+        self.has_thread_locals = "local" in self.words["mark"]
         self.has_tokens = "tokens" in self.words["mark"]
         if self.has_tokens:
             self.words["scope"].update(self.words["runtime"])
@@ -62,7 +64,6 @@ class Screen:
         self._text = text
         self._words = vocabulary.words
         self._vocabulary = vocabulary
-        self._may_suspend = "async" in text or vocabulary.has_tokens
 
     def hits(self, trigger: Trigger) -> list[int]:
         """Offsets at which the trigger may be."""
@@ -74,10 +75,13 @@ class Screen:
                 return self._find(["cancel"])
             case "thread" if self._vocabulary.has_ambient_context:
                 pools = _POOL_METHODS if self._may_hold_pool() else ()
-                return self._find([*self._words["thread"], *pools])
-            case "catch" | "cleanup" if self._may_suspend or "Cancel" in text:
+                copying = ("to_thread",) if self._vocabulary.has_thread_locals else ()
+                return self._find([*self._words["thread"], *pools, *copying])
+            case "catch" | "cleanup" if "async" in text or (
+                trigger == "catch" and self._has_synchronous_catch()
+            ):
                 bare = [match.start() for match in _BARE_EXCEPT.finditer(text)]
-                return bare + self._find([*self._words["catch"], "finally", "__aexit__"])
+                return bare + self._find([*self._words["catch"], "finally", "__aexit__", "__exit__"])
             case "generator" if "yield" in text and self._find(self._words["scope"]):
                 return self._find(["yield"])
             case "group" if "async with" in text:
@@ -101,9 +105,11 @@ class Screen:
 
     def _may_meet_cancellation(self, trigger: Trigger, scope: Scope) -> bool:
         text = scope.text
-        if not scope.is_async:
-            named = self._mentions(scope, self._words["catch"] - {"BaseException"})
-            return trigger == "catch" and (self._vocabulary.has_tokens or named)
+        is_manager = not scope.is_async and bool(scope.decorators) and "yield" in text
+        if scope.name == "__exit__":
+            return trigger == "catch" and bool(_EXIT_VERDICT.search(text))
+        if not scope.is_async and not (trigger == "catch" and (is_manager or self._vocabulary.has_tokens)):
+            return False
         if trigger == "cleanup" and not _WAIT.search(text):
             return False
         if (
@@ -114,6 +120,15 @@ class Screen:
             return True
         wanted = _JUMP if trigger == "catch" else _WAIT
         return any(wanted.search(block) for block in scope.final_blocks())
+
+    def _has_synchronous_catch(self) -> bool:
+        """Without `async`, a cancellation comes only from a token or from the block of a context manager."""
+        text = self._text
+        return (
+            self._vocabulary.has_tokens
+            or "def __exit__" in text
+            or ("contextmanager" in text and "yield" in text)
+        )
 
     def _may_hold_pool(self) -> bool:
         lowered = self._text.lower()

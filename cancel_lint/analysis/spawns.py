@@ -6,7 +6,7 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, with_arguments
 from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler
-from cancel_lint.analysis.library import GROUPS, LOOP, SPAWNS
+from cancel_lint.analysis.library import GROUPS, LOOP, PARTIAL, SPAWNS
 from cancel_lint.analysis.names import is_configured, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
 from cancel_lint.analysis.program import Frame, remembered
@@ -51,8 +51,10 @@ class Spawn:
 @remembered(on_recursion=None)
 def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
     if is_scheduler(call):
-        callbacks = [given.value for given in call.args[:2]]
+        callbacks = [_unwrap_partial(given.value, frame) for given in call.args[:2]]
         return Spawn(call, frame, None) if any(_is_spawner(each, frame) for each in callbacks) else None
+    if spelling(call.func) == "map":
+        return Spawn(call, frame, call) if call.args and _is_spawner(call.args[0].value, frame) else None
     if _is_spawner(call.func, frame):
         is_wrapping = last_name(call.func) == "ensure_future" and is_external(
             argument(call, 0), frame, _FUTURES
@@ -69,7 +71,8 @@ def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
 
 def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:
     """The task that `call` starts outside any group."""
-    is_candidate = last_name(call.func) in frame.program.vocabulary.words["spawn"] or is_scheduler(call)
+    name = last_name(call.func)
+    is_candidate = name in frame.program.vocabulary.words["spawn"] or name == "map" or is_scheduler(call)
     return _spawn_at(frame, call) if is_candidate else None
 
 
@@ -83,6 +86,11 @@ def group_of(call: cst.Call, frame: Frame) -> cst.BaseExpression | None:
     if type(function) is cst.Attribute and function.attr.value in ("create_task", "start_soon", "start"):
         return function.value if type_names(resolve(function.value, frame)) & GROUPS else None
     return None
+
+
+def _unwrap_partial(callback: cst.BaseExpression, frame: Frame) -> cst.BaseExpression:
+    is_partial = type(callback) is cst.Call and callback.args and is_external(callback.func, frame, [PARTIAL])
+    return callback.args[0].value if isinstance(callback, cst.Call) and is_partial else callback
 
 
 def _is_spawner(function: cst.BaseExpression, frame: Frame) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import libcst as cst
 
 from cancel_lint.analysis.calls import with_arguments
-from cancel_lint.analysis.names import lineage, member, resolve, type_names
+from cancel_lint.analysis.library import THREAD_CALLS
+from cancel_lint.analysis.names import is_external, member, resolve, type_names
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.syntax import Sequence, argument, is_constant, last_name, receiver_of, spelling
 from cancel_lint.analysis.values import Class, External, Function, Instance, Parameter, Values
@@ -22,6 +23,7 @@ class Submission(NamedTuple):
     pool: Values = ()
     is_many: bool = False  # one callable for many workers
     is_certain: bool = True  # that it is a thread, and not a process
+    is_carried: bool = False  # the context is copied on the way
 
 
 def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
@@ -33,35 +35,11 @@ def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
         return _to_pool(call, 1, None if is_constant(pool, "None") else pool, frame)
     if receiver and name in ("submit", "apply", "apply_async", *_MAPS):
         return _to_pool(call, 0, receiver, frame)
+    if name in ("to_thread", "run_sync") and call.args and is_external(call.func, frame, THREAD_CALLS):
+        return Submission(call, call.args[0].value, [given.value for given in call.args[1:]], is_carried=True)
     if name in frame.program.vocabulary.words["thread"]:
         return _to_thread(call, frame)
     return None
-
-
-def carries_context(submission: Submission, frame: Frame) -> bool:
-    """Whether the pool or thread itself runs work in the submitter's context."""
-    if argument(submission.call, None, "context"):
-        return True
-    pools = submission.pool or _default_executors(submission, frame)
-    classes = [value.frame for value in pools if isinstance(value, Instance | Class)]
-    return any(
-        "copy_context" in ancestor.scope.text or "context.attach" in ancestor.scope.text
-        for cls in classes
-        for ancestor in lineage(cls)
-    )
-
-
-def _default_executors(submission: Submission, frame: Frame) -> Values:
-    if last_name(submission.call.func) != "run_in_executor":
-        return ()
-    return tuple(
-        pool
-        for setter in frame.mentioning("set_default_executor")
-        if setter.is_readable()
-        for call in setter.body.find(cst.Call)
-        if last_name(call.func) == "set_default_executor"
-        for pool in resolve(argument(call, 0), setter)
-    )
 
 
 def _to_pool(
@@ -72,6 +50,8 @@ def _to_pool(
     if work is None:
         return None
     pools = resolve(pool, frame)
+    if spelling(pool) == "super()" and frame.owner:
+        pools = tuple(map(External, type_names((Instance(frame.owner),))))
     looks_like_pool = name == "run_in_executor" or any(
         word in spelling(pool).rpartition(".")[2].lower() for word in ("pool", "executor")
     )

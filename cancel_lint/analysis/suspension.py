@@ -75,9 +75,9 @@ def is_runtime_cleanup(call: cst.Call, frame: Frame) -> bool:
 
 def _runs_straight_through(callee: Function) -> bool:
     scope = callee.frame.scope
-    is_hook = isinstance(callee.receiver, Instance) and not scope.name.startswith("_")
-    is_plain = scope.is_async and not scope.decorators and not is_hook and not is_placeholder(callee.frame)
-    return is_plain and not _WAIT.search(scope.text)
+    is_hook = isinstance(callee.receiver, Instance) and (scope.name[0] != "_" or is_placeholder(callee.frame))
+    is_stub = is_placeholder(callee.frame) and not scope.results
+    return scope.is_async and not (scope.decorators or is_hook or is_stub or _WAIT.search(scope.text))
 
 
 def _checks_token(call: cst.Call, frame: Frame) -> bool:

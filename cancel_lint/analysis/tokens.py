@@ -213,8 +213,24 @@ def _stands_for_token(frame: Frame, node: cst.Name | cst.Attribute) -> bool:
     stores = [
         store for store in frame.body.find(cst.Assign) if spelling(store.targets[0].target) == node.value
     ]
-    is_bundle = (cst.Call, cst.Lambda, cst.Dict, cst.Tuple)
-    return any(isinstance(store.value, is_bundle) and carries_token(store.value, frame) for store in stores)
+    return any(
+        keeps_its_arguments(store.value, frame) and carries_token(store.value, frame) for store in stores
+    )
+
+
+def keeps_its_arguments(node: cst.BaseExpression, frame: Frame) -> bool:
+    """Whether it gives something that goes on using them, as opposed to a finished result."""
+    if type(node) is not cst.Call:
+        return isinstance(node, cst.Lambda | cst.Dict | cst.Tuple | cst.GeneratorExp)
+    name = last_name(node.func)
+    if name == "partial" or name[:1].isupper():
+        return True
+    functions = [value.frame for value in resolve(node.func, frame) if type(value) is Function]
+    if not functions:
+        return frame.scope.is_async and not any(
+            n.startswith("builtins.") for n in external_names(node.func, frame)
+        )
+    return any(each.scope.is_async or each.scope.children or "yield" in each.scope.text for each in functions)
 
 
 @remembered(on_recursion=[])

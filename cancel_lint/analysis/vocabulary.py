@@ -29,7 +29,8 @@ MAX_ALIAS_LENGTH = 4000
 _ASSIGNED = re.compile(r"[ \t]*(?:\w+\.)*(\w+)\s*(?::[^=\n]*)?=(?!=)")
 _PLAIN_VALUE = re.compile(r"[\s(]*(?:(?:\w+\.)?partial\(\s*)?(?:\w+(?:\(\))?\.)*")
 _TYPE_VALUE = re.compile(r"[\s\w.|\[\"']*")
-_CLASS_LIST = re.compile(r"(?:[\s,*+.)]|\w++(?:\(\))?|(?<!\w)\(|#[^\n]*+)*+")
+_CLASS_LIST = re.compile(r"(?:[\s,*+.)\[\]]|\w++(?:\(\))?|(?<!\w)\(|#[^\n]*+)*+")
+_DEFAULT = re.compile(r"\bdef\b.*[(,]\s*(\w+)\s*(?::[^=]*)?=\s*(?:[(\[][\w.,\s]*|[\w.]*)$")
 _SUBCLASS = re.compile(r"\s*class\s+(\w+)[^:]*")
 
 
@@ -67,7 +68,7 @@ def _marks(text: str) -> list[str]:
     has_local = "threading" in text and re.search(
         r"from threading import\s*(\([^)]*|.*)\blocal\b|\.local\b", text
     )
-    return [*found, "mark:ambient"] if has_local else found
+    return [*found, "mark:ambient", "mark:local"] if has_local else found
 
 
 def _stand_ins(entry: str, texts: list[str]) -> Iterator[tuple[str, bool]]:
@@ -85,6 +86,8 @@ def _stand_ins_within(text: str, topic: str, word: str) -> frozenset[_StandIn]:
     functions: set[FunctionText] = set()
     for at in mentions(text, word):
         line_start = text.rfind("\n", 0, at) + 1
+        if topic == "catch" and (default := _DEFAULT.search(text, line_start, at)):
+            found.add(_StandIn(default[1], False))
         if text[line_start:at].lstrip().startswith(("except", "def ", "async def ", "#", "raise ", ">>>")):
             continue
         is_called = text.startswith("(", at + len(word))

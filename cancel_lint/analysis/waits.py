@@ -11,7 +11,7 @@ from cancel_lint.analysis.library import each
 from cancel_lint.analysis.names import assignments, external_bases, is_context_manager, member, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import is_finished
-from cancel_lint.analysis.scopes import scopes_entered
+from cancel_lint.analysis.scopes import is_shield, scopes_entered
 from cancel_lint.analysis.syntax import (
     Comprehension,
     Sequence,
@@ -68,8 +68,11 @@ class WaitSearch:
         self, wait: Wait, frame: Frame, extent: cst.CSTNode | None = None, unset: Unset = None
     ) -> Witness | None:
         """Only covers opened inside `extent` count."""
-        if any(self.is_cover(item, frame, unset) for item in enclosing_items(wait, frame.body, extent)):
-            return None
+        for item in enclosing_items(wait, frame.body, extent):
+            if self.is_cover(item, frame, unset):
+                return None
+            if is_shield(item, frame):
+                break  # it hides the deadlines outside it
         if type(wait) is cst.Await:
             is_bad = self._awaitable(wait.expression, frame, unset)
         elif type(wait) is cst.WithItem:

@@ -2,18 +2,18 @@
 
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import as_functions, is_placeholder
+from cancel_lint.analysis.calls import as_functions, callees, is_placeholder
 from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
 from cancel_lint.analysis.library import LOG_METHODS, LOOP, RUNTIME_SCOPES, SPAWNS, each
 from cancel_lint.analysis.names import is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import scopes_entered
 from cancel_lint.analysis.syntax import last_name, receiver_of, spelling
-from cancel_lint.analysis.tokens import Kind, carries_token, is_token, kind_of, tokens_in
+from cancel_lint.analysis.tokens import Kind, carries_token, is_token, keeps_its_arguments, kind_of, tokens_in
 from cancel_lint.analysis.values import Class, Code, Container, External
 
 _EFFECTS = (
@@ -55,17 +55,12 @@ def first_work(step: Step, frame: Frame) -> cst.CSTNode | None:
         return None
     if type(own) is cst.WithItem and scopes_entered(own, frame):
         return None
-    return _work_in(own, frame)
+    return next(work_in(own, frame), None)
 
 
-def _work_in(code: cst.CSTNode, frame: Frame) -> cst.CSTNode | None:
-    body = frame.body
-    for wait in body.find(cst.Await, code):
-        if type(wait.expression) is not cst.Call or not is_external(
-            wait.expression.func, frame, ["asyncio.sleep"]
-        ):
-            return wait
-    return next((call for call in body.evaluated(cst.Call, code) if _is_work(call, frame)), None)
+def work_in(code: cst.CSTNode, frame: Frame) -> Iterator[cst.Await | cst.Call]:
+    yield from frame.body.find(cst.Await, code)
+    yield from (call for call in frame.body.evaluated(cst.Call, code) if _is_work(call, frame))
 
 
 def _is_work(call: cst.Call, frame: Frame) -> bool:
@@ -123,14 +118,16 @@ def _does_work(function: Frame) -> bool:
 
 def consults_token(step: Step, frame: Frame) -> bool:
     """Whether the step checks a token or hands one on."""
-    own = step.node.iter if type(step.node) is cst.For else own_code(step)
+    if type(step.node) is cst.For:
+        return _iterates_under_token(step.node.iter, frame)
+    own, body = own_code(step), frame.body
     if own is None:
         return False
-    body = frame.body
     for token in tokens_in(own, frame):
         parent = body.parent(token)
         if type(parent) is cst.Attribute:
-            if parent.attr.value not in ("remaining", "cancel"):
+            is_discarded = type(body.parent(parent)) is cst.Expr
+            if parent.attr.value not in ("remaining", "cancel") and not is_discarded:
                 return True
         elif type(parent) in (cst.Arg, cst.Element, cst.DictElement) or body.enclosing(token, cst.Arg):
             call = body.enclosing(token, cst.Call)
@@ -145,6 +142,15 @@ def consults_token(step: Step, frame: Frame) -> bool:
     return is_scope_check or any(
         carries_token(call, frame) for call in body.evaluated(cst.Call, own) if not tokens_in(call, frame)
     )
+
+
+def _iterates_under_token(source: cst.BaseExpression, frame: Frame) -> bool:
+    """Whether each round asks a lazy source that has the token. A list has had its one check."""
+    calls = frame.body.evaluated(cst.Call, source)
+    is_eager = any(callees(call, frame) and tokens_in(call, frame) for call in calls) and not any(
+        keeps_its_arguments(call, frame) for call in calls
+    )
+    return type(source) is not cst.Await and not is_eager and carries_token(source, frame)
 
 
 def _is_cantok(token: cst.BaseExpression, frame: Frame) -> bool:

@@ -42,15 +42,20 @@ class Rule(cst.CSTVisitor):
         """For a rule about the function as a whole."""
 
     def report(
-        self, node: cst.CSTNode, message: str, note: Note | None = None, fix: Fix | None = None
+        self, node: cst.CSTNode | ast.expr, message: str, note: Note | None = None, fix: Fix | None = None
     ) -> None:
         related = None
         if note:
             frame = note.frame or self.frame
             path = None if frame.module is self.frame.module else frame.outline.path
             related = Related(_span_of(note.node, frame), note.message, path)
-        scope, anchor = self.frame.scope.qualified_name, _anchor(self.body.twin(node))
-        self.findings.append(Finding(self._code, message, self.body.span(node), related, fix, scope, anchor))
+        if isinstance(node, ast.expr):  # from the outline
+            span, anchor = self.frame.outline.span(node), _anchor(node)
+        else:
+            span, anchor = self.body.span(node), _anchor(self.body.twin(node))
+        self.findings.append(
+            Finding(self._code, message, span, related, fix, self.frame.scope.qualified_name, anchor)
+        )
 
     def cite(self, node: cst.CSTNode, frame: Frame | None = None) -> str:
         """`line 12`, or `pool.py:12` for another file."""

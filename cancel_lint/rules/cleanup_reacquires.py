@@ -41,6 +41,7 @@ class CleanupReacquires(Rule):
                 self.report(
                     cleanup.wait,
                     f"This cleanup acquires from `{resource}` while still holding it"
-                    f" ({self.cite(node, frame)}), so it can wait on itself; use what it holds, or release that first",
+                    f" ({self.cite(node, frame)}), so it can wait on itself;"
+                    " use what it holds, or release that first",
                     Note(node, "still held", frame),
                 )

@@ -48,7 +48,7 @@ import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach, Read
 from cancel_lint.analysis.flow import branches, flow_of, reachable
-from cancel_lint.analysis.offloading import offloaded_by, reach_of
+from cancel_lint.analysis.offloading import offloaded_by, offloading_decorator, reach_of
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.submissions import Submission
 from cancel_lint.analysis.syntax import Comprehension, argument, last_name, spelling
@@ -61,6 +61,16 @@ class ContextLostInThread(Rule):
     @classmethod
     def applies_to(cls, frame: Frame) -> bool:
         return frame.program.vocabulary.has_ambient_context
+
+    def visit_scope(self) -> None:
+        decorator, name = offloading_decorator(self.frame), self.frame.scope.name
+        if decorator and self.frame.parent and (read := Reach(self.frame.parent, cst.Name(name), []).lost()):
+            self.report(
+                decorator,
+                f"`{name}` reads {read.what} ({self.cite(read.node, read.frame)}), which this decorator's thread"
+                " does not have; make the decorator copy the context, or pass the value",
+                Note(read.node, "read here", read.frame),
+            )
 
     def visit_Call(self, node: cst.Call) -> None:
         submission = offloaded_by(node, self.frame)

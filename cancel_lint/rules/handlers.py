@@ -2,6 +2,8 @@
 
 import libcst as cst
 
+from cancel_lint.analysis.body import Body
+from cancel_lint.analysis.calls import is_entered_around_a_wait
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.fates import Fate, Outcome, walk_clause, walk_exit_method
 from cancel_lint.analysis.flow import flow_of
@@ -26,8 +28,14 @@ class HandlerRule(Rule):
         scope = self.frame.scope
         if scope.name == "__aexit__" or scope.name == "__exit__":
             outcomes = walk_exit_method(self.frame).outcomes
-            # A synchronous manager may never be used around an await, unless it asks about cancellation.
-            self.exits([outcome for outcome in outcomes if scope.is_async or outcome.was_tested])
+            outcomes = [o for o in outcomes if o.returns or o.fate is Fate.REPLACED]
+            if (
+                outcomes
+                and not scope.is_async
+                and not is_entered_around_a_wait(self.frame.parent or self.frame)
+            ):
+                outcomes = [outcome for outcome in outcomes if outcome.was_tested]
+            self.exits(outcomes)
 
     def visit_ExceptHandler(self, node: cst.ExceptHandler) -> None:
         self._visit_catcher(node)
@@ -42,20 +50,31 @@ class HandlerRule(Rule):
         """The points from which a cancellation reaches the clause."""
         points = flow_of(self.frame).arrivals(clause)
         is_catch_all = isinstance(clause, cst.Finally) or taken_by(clause, self.frame) == Takes.EVERYTHING
-        if is_catch_all and not self.frame.scope.is_async:
+        is_plain = points and is_catch_all and not self.frame.scope.is_async
+        if is_plain and not (self.body.find(cst.Yield) and is_entered_around_a_wait(self.frame)):
             points = [point for point in points if type(point) is not cst.Yield]
         return [p for p in points if not (type(p) is cst.Await and is_finished(p.expression, self.frame))]
 
     def _visit_catcher(self, catcher: Catcher) -> None:
-        if not taken_by(catcher, self.frame) & Takes.CANCELLATION or not (points := self.arrivals(catcher)):
+        if not taken_by(catcher, self.frame) & Takes.CANCELLATION or _plainly_reraises(catcher, self.body):
             return
         outcomes = [o for o in walk_clause(self.frame, catcher).outcomes if o.fate is not Fate.RERAISED]
-        if not outcomes:
-            return
+        points = self.arrivals(catcher) if outcomes else []
         cancels = [
             cancelling_call(p.expression, self.frame) if type(p) is cst.Await else None for p in points
         ]
         if foreign := [point for point, cancel in zip(points, cancels, strict=True) if cancel is None]:
             self.caught(catcher, foreign[0], outcomes)
-        elif cancels[0]:
+        elif cancels and cancels[0]:
             self.reaped(catcher, cancels[0], outcomes)
+
+
+def _plainly_reraises(catcher: Catcher, body: Body) -> bool:
+    """Most handlers do, and this spares building the flow graph for them."""
+    if isinstance(catcher, cst.WithItem) or any(
+        body.find(jump, catcher) for jump in (cst.Return, cst.Break, cst.Continue)
+    ):
+        return False
+    raises = body.find(cst.Raise, catcher)
+    line = body.parent(raises[0]) if len(raises) == 1 and raises[0].exc is None else None
+    return line is not None and body.parent(line) is catcher.body

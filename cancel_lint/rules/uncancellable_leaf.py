@@ -35,8 +35,9 @@ import libcst as cst
 from cancel_lint.analysis.calls import with_arguments
 from cancel_lint.analysis.children import is_in_cleanup
 from cancel_lint.analysis.library import each
-from cancel_lint.analysis.names import external_names, is_configured, member, resolve
+from cancel_lint.analysis.names import external_names, is_configured, is_external, member, resolve
 from cancel_lint.analysis.scopes import is_finite
+from cancel_lint.analysis.submissions import submission_at
 from cancel_lint.analysis.syntax import (
     argument,
     enclosing_items,
@@ -46,7 +47,7 @@ from cancel_lint.analysis.syntax import (
     receiver_of,
     spelling,
 )
-from cancel_lint.analysis.tokens import Held, Kind, held_at, is_linked, tokens_in
+from cancel_lint.analysis.tokens import Held, Kind, carries_token, given_tokens, held_at, is_linked, tokens_in
 from cancel_lint.rules.base import TokenRule, quoted
 
 # With the position of each one's timeout, if it can be given without its name.
@@ -67,6 +68,7 @@ _BLOCKING: dict[str, int | None] = {
     "subprocess.Popen().wait": 0,
     "subprocess.Popen().communicate": 1,
 }
+_WAITS_FOR_CHILD = [name for name in _BLOCKING if name.startswith(("concurrent.", "threading.Thread"))]
 _METHODS = {name.rpartition(".")[2] for name in _BLOCKING}
 _SHORT_SLEEP = 0.1  # seconds; polling this often is how code without `sleep_sync` listens
 
@@ -98,12 +100,17 @@ class UncancellableLeaf(TokenRule):
         if name == "time.sleep":
             pause = argument(call, 0)
             is_short = isinstance(pause, cst.Integer | cst.Float) and pause.evaluated_value <= _SHORT_SLEEP
-            return is_short or any(tokens_in(given, frame) for given in call.args)
+            is_polling = is_short and self.body.enclosing(call, cst.While) is not None
+            return is_polling or any(tokens_in(given, frame) for given in call.args)
         if any(tokens_in(given, frame) for given in call.args) or is_constant(
             argument(call, 0, "block"), "False"
         ):
             return True
-        if is_linked(receiver, frame) or is_in_cleanup(call, frame) or self._is_interruptible(call):
+        if (
+            self._is_interruptible(call)
+            or is_in_cleanup(call, frame)
+            or self._waits_for_child_with_token(call)
+        ):
             return True
         tests = [test for test, _ in guards(call, self.body)]
         is_ready = any(
@@ -113,7 +120,16 @@ class UncancellableLeaf(TokenRule):
 
     def _is_interruptible(self, call: cst.Call) -> bool:
         items = (item.item for item in enclosing_items(call, self.body))
-        return any(type(item) is cst.Call and last_name(item.func) == "on_cancel" for item in items)
+        if any(type(item) is cst.Call and last_name(item.func) == "on_cancel" for item in items):
+            return True
+        # Other libraries' callbacks stay registered, with no block to mark their extent.
+        is_foreign = any(held.kind is not Kind.RUNTIME for held in given_tokens(self.frame))
+        return is_foreign and is_linked(spelling(receiver_of(call)), self.frame)
+
+    def _waits_for_child_with_token(self, call: cst.Call) -> bool:
+        starts = [other for other in self.body.find(cst.Call) if submission_at(other, self.frame)]
+        is_child = is_external(call.func, self.frame, _WAITS_FOR_CHILD)
+        return is_child and bool(starts) and all(carries_token(start, self.frame) for start in starts)
 
     def _comes_from_as_completed(self, call: cst.Call, future: str) -> bool:
         loop = self.body.enclosing(call, cst.For)

@@ -35,9 +35,9 @@ import libcst as cst
 
 from cancel_lint.analysis.children import is_in_cleanup
 from cancel_lint.analysis.flow import Role, Step, Way, flow_of, reachable
-from cancel_lint.analysis.syntax import Sequence
-from cancel_lint.analysis.tokens import Kind, held_at
-from cancel_lint.analysis.work import first_work, is_winding_down, live_steps, unchecked_steps
+from cancel_lint.analysis.syntax import Sequence, spelling
+from cancel_lint.analysis.tokens import Held, Kind, carries_token, held_at
+from cancel_lint.analysis.work import first_work, is_winding_down, live_steps, unchecked_steps, work_in
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Note, TokenRule
 
@@ -51,10 +51,51 @@ class UncheckedLoop(TokenRule):
     def visit_While(self, node: cst.While) -> None:
         self._visit_loop(node, node.test)
 
+    def visit_ListComp(self, node: cst.ListComp) -> None:
+        self._visit_comprehension(node)
+
+    def visit_SetComp(self, node: cst.SetComp) -> None:
+        self._visit_comprehension(node)
+
+    def visit_DictComp(self, node: cst.DictComp) -> None:
+        self._visit_comprehension(node)
+
+    def _visit_comprehension(self, node: cst.ListComp | cst.SetComp | cst.DictComp) -> None:
+        frame, head = self.frame, node.for_in
+        held = self._obliging_token(node)
+        if held is None or carries_token(node, frame) or isinstance(head.iter, Sequence):
+            return
+        if held.kind is Kind.RUNTIME and (head.asynchronous or self.body.find(cst.Await, node)):
+            return
+        items = {name.value for name in self.body.find(cst.Name, head.target)}
+        for work in work_in(node, frame):
+            # A method of the item mostly converts it, and in a coroutine a bare call mostly builds another.
+            is_doubtful = type(work) is cst.Call and (
+                frame.scope.is_async or spelling(work).partition(".")[0] in items
+            )
+            if not is_doubtful and not self.body.encloses(head.iter, work):
+                self._report(node, work, held)
+                return
+
+    def _obliging_token(self, loop: cst.CSTNode) -> Held | None:
+        held = held_at(loop, self.frame)
+        is_meant_to_finish = is_in_cleanup(loop, self.frame) or (
+            held and not held.is_parameter and is_winding_down(self.frame)
+        )
+        return None if is_meant_to_finish else held
+
+    def _report(self, loop: cst.CSTNode, work: cst.CSTNode, held: Held) -> None:
+        self.report(
+            loop,
+            f"This loop repeats the work at {self.cite(work)} after `{held.spelling}` is cancelled;"
+            f" begin each round with {token_check(held)}",
+            Note(work, "runs again after the cancellation"),
+        )
+
     def _visit_loop(self, loop: cst.For | cst.While, head_node: cst.CSTNode) -> None:
         frame = self.frame
-        held = held_at(loop, frame)
-        if held is None or is_in_cleanup(loop, frame) or (not held.is_parameter and is_winding_down(frame)):
+        held = self._obliging_token(loop)
+        if held is None:
             return
         for head in flow_of(frame).steps_at(head_node):
             work = (
@@ -63,12 +104,7 @@ class UncheckedLoop(TokenRule):
                 else None
             )
             if work:
-                self.report(
-                    loop,
-                    f"This loop repeats the work at {self.cite(work)} after `{held.spelling}` is cancelled;"
-                    f" begin each round with {token_check(held)}",
-                    Note(work, "runs again after the cancellation"),
-                )
+                self._report(loop, work, held)
                 return
 
     def _repeated_work(

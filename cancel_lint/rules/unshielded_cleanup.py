@@ -43,10 +43,11 @@ import libcst as cst
 from cancel_lint.analysis.backend import backend_of
 from cancel_lint.analysis.cleanups import cleanup_waits
 from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, RUNTIME, each
+from cancel_lint.analysis.names import resolve, type_names
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.scopes import is_shield
-from cancel_lint.analysis.syntax import enclosing_items, last_name
-from cancel_lint.analysis.values import External
+from cancel_lint.analysis.syntax import enclosing_items, last_name, receiver_of
+from cancel_lint.analysis.values import External, Instance
 from cancel_lint.analysis.waits import Unset, WaitSearch, is_in_memory
 from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Rule
@@ -59,7 +60,16 @@ class _CutSearch(WaitSearch):
         return is_shield(item, frame)
 
     def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
-        return last_name(call.func) in _FINISH_WHEN_CANCELLED
+        if last_name(call.func) not in _FINISH_WHEN_CANCELLED:
+            return False
+        # A project's own `aclose` is held to that only if its class says that it is such a resource.
+        receivers = resolve(receiver_of(call), frame)
+        is_resource = any(name.startswith(("trio.", "anyio.")) for name in type_names(receivers))
+        return (
+            is_resource
+            or last_name(call.func) != "aclose"
+            or not any(type(each) is Instance for each in receivers)
+        )
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
         return callee.name in CHECKPOINTS or callee.name in ("asyncio.shield", f"{RUNTIME}.cleanup")

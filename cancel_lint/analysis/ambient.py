@@ -71,6 +71,7 @@ class Reach:
         arguments: list[cst.BaseExpression],
         *,
         is_carried: bool = False,
+        limit: int = MAX_FUNCTIONS,
     ) -> None:
         self.forwarded: set[Parameter] = set()  # callables that the submitter was given itself
         self.outer_contexts: list[Code] = []  # copies made before the hand-over, as in `context.run`
@@ -83,6 +84,7 @@ class Reach:
         self._seen: set[int] = set()
         self._lambdas: list[Tree] = []
         self._scanned = 0
+        self._limit = limit
         self._carried: list[list[Code]] = []  # callables with their arguments, run in a copy of the context
         job = [Code(node, frame) for node in (work, *arguments)]
         if is_carried:
@@ -97,7 +99,7 @@ class Reach:
 
     def _explore(self, job: list[Code]) -> None:
         self._run(job[0], job[1:])
-        while self._scanned < min(len(self._queue), MAX_FUNCTIONS):
+        while self._scanned < min(len(self._queue), self._limit):
             function = self._queue[self._scanned]
             self._scanned += 1
             if function.is_readable():
@@ -230,8 +232,7 @@ class Reach:
         elif library == "loguru" and last in LOG_METHODS and _is_used(frame, "contextualize"):
             self._read(_LOGURU, where)
         elif library == "logging" and last in LOG_METHODS:
-            for hook in _logging_hooks(frame.module):
-                self._enter(hook, [], None)
+            self._reads = _logging_reads(frame.module) | self._reads
         elif name == f"{RUNTIME}.current_token":
             self._read(_CURRENT_TOKEN, where)
 
@@ -326,9 +327,17 @@ def _is_in_loop_over_items(call: cst.Call, tree: Tree) -> bool:
     return any(spelling(getattr(loop, "iter", None)).endswith(".items()") for loop in loops)
 
 
-@remembered(on_recursion=[])
+@remembered(on_recursion={})
+def _logging_reads(module: Frame) -> dict[Hashable, Read]:
+    """What the project's filters, formatters and record factories put into every log record."""
+    reads: dict[Hashable, Read] = {}
+    for hook in _logging_hooks(module):
+        # Deeper down they read settings, not the request.
+        reads |= Reach(hook.frame.parent or module, cst.Name(hook.frame.scope.name), [], limit=3)._reads
+    return reads
+
+
 def _logging_hooks(module: Frame) -> list[Function]:
-    """The project's filters, formatters and record factories: every log call runs them."""
     found: list[Function] = []
     for base, method in (("Filter", "filter"), ("Formatter", "format")):
         for cls in module.mentioning(base):

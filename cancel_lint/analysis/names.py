@@ -9,7 +9,7 @@ import libcst as cst
 from cancel_lint.analysis.library import CONTEXT_MANAGER_DECORATORS, PARTIAL, SYNONYMS, each
 from cancel_lint.analysis.outline import Argument, Assigned, Binding, Declared, Imported, Scope, Unpacking
 from cancel_lint.analysis.program import Frame, parse_text, remembered
-from cancel_lint.analysis.syntax import Sequence, argument, is_constant, string_value
+from cancel_lint.analysis.syntax import Sequence, argument, is_constant, last_name, string_value
 from cancel_lint.analysis.values import (
     Class,
     Code,
@@ -442,9 +442,7 @@ def _container_method(container: Container, method: str) -> Values:
 def _call_result(callee: Value, call: cst.Call, frame: Frame) -> Values:
     match callee:
         case Class():
-            return (
-                Instance(callee.frame, exact=type(call.func) is not cst.Name or call.func.value != "cls"),
-            )
+            return (Instance(callee.frame, exact=last_name(call.func) == callee.frame.scope.name),)
         case Function():
             return results(callee.frame)
         case Code(node=cst.Lambda(body=result)):

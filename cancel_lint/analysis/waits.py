@@ -105,9 +105,12 @@ class WaitSearch:
         if self.is_harmless_call(call, frame, unset):
             return False
         targets = resolve(call.func, frame)
-        if all(type(target) is Parameter and _has_known_callers(target.frame) for target in targets):
-            targets = with_arguments(targets)
-        known = [target for target in targets if type(target) is not Parameter]
+        if all(map(_says_nothing, targets)):
+            given = tuple(
+                each for each in targets if type(each) is Parameter and _has_known_callers(each.frame)
+            )
+            targets = with_arguments(given)
+        known = [target for target in targets if not _says_nothing(target)]
         return not known or _first(self._target(target, call, frame, unset) for target in known)
 
     def _target(self, target: Value, call: cst.Call, frame: Frame, unset: Unset) -> Witness | bool:
@@ -163,7 +166,9 @@ class WaitSearch:
         scope = function.scope
         if not scope.is_async:  # it returns the awaitable
             results = [function.expression(result) for result in scope.results]
-            return not results or _first(self._awaitable(result, function, unset) for result in results)
+            return (not results and bool(scope.decorators or scope.receiver)) or _first(
+                self._awaitable(result, function, unset) for result in results
+            )
         if "await" not in scope.text and scope.text.count("async") == 1:
             return False
         if not function.is_readable():
@@ -226,3 +231,10 @@ def _is_abstract(placeholder: Frame) -> bool:
 def _has_known_callers(function: Frame) -> bool:
     is_nested = function.parent is not None and function.parent.scope.is_function
     return is_nested or (function.scope.name.startswith("_") and not function.scope.name.endswith("__"))
+
+
+def _says_nothing(target: Value) -> bool:
+    """Other values of the same expression, if it has any, tell what is really awaited."""
+    if type(target) is Function:
+        return is_placeholder(target.frame) and _is_abstract(target.frame) and not overrides(target)
+    return type(target) is Parameter or (type(target) is External and target.name.startswith("builtins."))

@@ -67,8 +67,8 @@ class ContextLostInThread(Rule):
         if decorator and self.frame.parent and (read := Reach(self.frame.parent, cst.Name(name), []).lost()):
             self.report(
                 decorator,
-                f"`{name}` reads {read.what} ({self.cite(read.node, read.frame)}), which this decorator's thread"
-                " does not have; make the decorator copy the context, or pass the value",
+                f"`{name}` reads {read.what} ({self.cite(read.node, read.frame)}), which this decorator's"
+                " thread does not have; make the decorator copy the context, or pass the value",
                 Note(read.node, "read here", read.frame),
             )
 

@@ -19,7 +19,7 @@ from cancel_lint.lsp.session import Session
 _BURST_GAP = 0.002  # edits that queued up during a check arrive closer together than this
 _TYPING_PAUSE = 0.2  # other documents wait for this, as an edit rarely changes their findings
 _MIN_POLL_INTERVAL = 0.5
-_UNNOTICEABLE = 0.003
+_UNNOTICEABLE = 0.001  # a poll this cheap also runs before each check
 _POLL_REST_RATIO = 50  # keeps polling to 2% of a core, however large the project
 
 

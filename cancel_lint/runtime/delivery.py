@@ -14,9 +14,10 @@ from typing import Any
 
 from cancel_lint.runtime import grace
 from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
-from cancel_lint.runtime.hosts import Debt, ErrorArgs, Host, find_host
+from cancel_lint.runtime.hosts import Debt, Host, find_host
 from cancel_lint.runtime.loops import post
 from cancel_lint.runtime.task_internals import cancel_in_flight, is_from_anyio, waiter_of
+from cancel_lint.runtime.unwinding import ErrorArgs
 
 _MESSAGE = "cancelled by a scope"
 
@@ -76,12 +77,19 @@ def owe(host: Host, floor: int, args: ErrorArgs) -> None:
         request_reviews((host,))
 
 
+def keep_for_later(host: Host, floor: int, error: asyncio.CancelledError) -> None:
+    """The host has caught an error that it cannot raise yet. `floor` is what had landed before its wait."""
+    if host.foreign_requests() > floor:
+        owe(host, floor, error.args)
+    else:
+        host.is_delivered = False
+
+
 def note_displacement(host: Host, unwinding: ErrorArgs | None) -> None:
     """An error of the runtime's is entering the body of `host.top`: what it displaces must land again."""
     host.is_delivered = False
     if host.top is not None and host.top is not host.base:
         host.top.has_raised = True
-    # The count alone is no proof that one is unwinding: swallowing a cancellation leaves it raised.
     if unwinding is not None:
         owe(host, host.baseline(), unwinding)
     request_review_if_due(host)
@@ -140,14 +148,15 @@ def _is_bad_moment(host: Host, task: asyncio.Task[Any]) -> bool:
 
 
 def _repay(host: Host, task: asyncio.Task[Any], debt: Debt) -> None:
-    is_withdrawn = task.done() or host.foreign_requests() <= debt.floor
-    if host.cleanup is not None and not is_withdrawn:
-        return
+    if not task.done() and host.foreign_requests() > debt.floor:
+        if host.cleanup is not None:
+            return
+        if not is_from_anyio(debt.args):
+            task.uncancel()  # the same request over again, so the count must not grow
+            # If it came merged with a delivery it bears the runtime's message, which it must not keep.
+            task.cancel(*(debt.args[:1] if debt.args != (_MESSAGE,) else ()))
     host.debt = None
     host.release_if_idle()
-    if not is_withdrawn and not is_from_anyio(debt.args):
-        task.uncancel()  # the same request over again, so the count must not grow
-        task.cancel(*debt.args[:1])
 
 
 def _redeliver(host: Host) -> None:

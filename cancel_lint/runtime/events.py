@@ -107,9 +107,11 @@ def observe(observer: Callable[[Event], object]) -> Observation:
     return Observation(observer)
 
 
-def emit(kind: EventKind, region: Region, *, is_root: bool = False) -> None:
+def emit(
+    kind: EventKind, region: Region, *, is_root: bool = False, location: stacks.Location | None = None
+) -> None:
     """Report something that happened to a region."""
-    publish(_event(kind, node_of(region), region, is_root, None))
+    publish(_event(kind, node_of(region), region, is_root, location))
 
 
 def emit_in(kind: EventKind, host: Host, region: Region | None = None) -> None:

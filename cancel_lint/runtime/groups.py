@@ -8,13 +8,13 @@ from collections.abc import Coroutine
 from types import CoroutineType, TracebackType
 from typing import Any, NoReturn, Self, TypeVar, cast
 
-from cancel_lint.runtime import members, misuse
+from cancel_lint.runtime import delivery, members, misuse
 from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
-from cancel_lint.runtime.hosts import require_task
+from cancel_lint.runtime.hosts import current_host, require_task
 from cancel_lint.runtime.loops import running_loop
 from cancel_lint.runtime.reasons import Reason, Trigger
 from cancel_lint.runtime.scopes import Scope, is_running, record_swallowed
-from cancel_lint.runtime.waiting import SettlingScope
+from cancel_lint.runtime.waiting import WaitingScope
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _EXITS = (KeyboardInterrupt, SystemExit)
 
 
-class Group(SettlingScope):
+class Group(WaitingScope):
     """A scope with children. Its block is left only when all of them have finished."""
 
     __slots__ = ("_failures", "_last", "_loop", "_unbegun")
@@ -75,21 +75,30 @@ class Group(SettlingScope):
             region.cancel(Reason.ENDED, Trigger.UNWINDING)
         elif error is not None:
             self._fail(error)
-        error = await self._settle(host, error)
+        elif host.is_delivered:
+            record_swallowed(host)
         try:
+            error = await self._settle(host) or error
             return self._leave_settled(host, error, self._take_failures())
         finally:
             del error  # its traceback may hold this frame
 
     async def _leave_wrongly(self) -> None:
         mistake = misuse.end_wrongly_left(self._region, self)
-        held_back = None
+        outcome = None
         if self._region.members is not None and running_loop() is self._loop:
-            held_back = await self._settle(None, None)
-            if failure := self._take_failures():
-                raise mistake or failure from (failure if mistake else None)
-        if error := mistake or held_back:
-            raise error
+            host = current_host()
+            floor = host.landed_requests()
+            if held_back := await self._settle(host):
+                delivery.owe(host, floor, held_back.args)
+            host.is_delivered = False  # one that came while waiting is due again
+            delivery.request_review_if_due(host)
+            host.release_if_idle()
+            outcome = self._take_failures()
+        if mistake is not None:
+            raise mistake from outcome
+        if outcome is not None:
+            raise outcome
 
     async def _run_child(self, coro: Coroutine[Any, Any, T]) -> T:
         # The child does its own bookkeeping, which saves the loop a callback for each.

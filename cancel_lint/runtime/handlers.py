@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from cancel_lint.runtime.hosts import find_host
 from cancel_lint.runtime.log import logger
 from cancel_lint.runtime.loops import post, running_loop, wake_if_idle
 
@@ -54,8 +55,8 @@ class Handler:
             self._running.release()
 
 
-class LoopHandler(Handler):
-    """A handler that stays on the loop where it was registered, if there is one."""
+class UserHandler(Handler):
+    """What `on_cancel` returns. It stays on the loop where it was registered, if there is one."""
 
     __slots__ = ()
 
@@ -63,11 +64,25 @@ class LoopHandler(Handler):
         self.loop = running_loop()
         super().__enter__()
 
+    def run(self) -> None:
+        host = find_host()
+        was_delivered = host is not None and host.is_delivered
+        try:
+            super().run()
+        finally:
+            # A `check()` in a handler raises into the log, not into the task, so it delivers nothing.
+            if host is not None and not was_delivered:
+                host.is_delivered = False
 
-class Waker(LoopHandler):
-    """The runtime's own handler for ending a wait. It always runs as a loop callback or in its own task."""
+
+class Waker(Handler):
+    """Ends one of the runtime's own waits. A canceller always posts it, so it interrupts no other code."""
 
     __slots__ = ()
+
+    def __init__(self, region: Region, callback: Callable[[object], object]) -> None:
+        super().__init__(region, callback)
+        self.loop = running_loop()
 
 
 def post_to_loops(regions: Iterable[Region]) -> list[Handler]:

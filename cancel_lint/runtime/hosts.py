@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 import threading
 import weakref
 from asyncio import current_task
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from cancel_lint.runtime.clocks import REAL_TIME, Clock, loop_clocks
 from cancel_lint.runtime.loops import running_loop
 from cancel_lint.runtime.task_internals import has_pending_cancel
+from cancel_lint.runtime.unwinding import ErrorArgs, cancellation_being_handled
 
 if TYPE_CHECKING:
     from cancel_lint.runtime.events import Node
@@ -20,13 +20,12 @@ if TYPE_CHECKING:
     from cancel_lint.runtime.regions import Region
 
 Runner: TypeAlias = "asyncio.Task[Any] | threading.Thread"
-ErrorArgs: TypeAlias = tuple[object, ...]
 
 
 class Debt(NamedTuple):
     """A foreign cancellation that was held off or displaced, and has yet to land."""
 
-    floor: int  # it is withdrawn once the foreign count is back down to this
+    floor: int  # it is withdrawn once the count of foreign requests is back down to this
     args: ErrorArgs
 
 
@@ -36,7 +35,7 @@ class Entry(NamedTuple):
     was_delivered: bool
     own_requests: int
     baseline: int  # foreign requests that had already landed; any above this concern the region
-    unwinding: ErrorArgs | None  # of the CancelledError being handled around the block
+    unwinding: ErrorArgs | None  # of the foreign cancellation being handled around the block
 
 
 CALM = Entry(was_delivered=False, own_requests=0, baseline=0, unwinding=None)
@@ -83,6 +82,7 @@ class Host:
         self.is_delivered = False
         # The runtime's share of `task.cancelling()`.
         self.own_requests = 0
+        # Settled by the next review outside `cleanup`.
         self.debt: Debt | None = None
         # Whether a review is on its way to the loop. Any thread may set it; only the review clears it.
         self.is_queued = False
@@ -138,7 +138,11 @@ class Host:
         return self.foreign_requests() > self.baseline()
 
     def snapshot(self) -> Entry:
-        return Entry(self.is_delivered, self.own_requests, self.landed_requests(), unwinding_args())
+        return Entry(self.is_delivered, self.own_requests, self.landed_requests(), self.unwinding())
+
+    def unwinding(self) -> ErrorArgs | None:
+        """From inside the task: the arguments of the foreign cancellation that it is unwinding from."""
+        return cancellation_being_handled(self.task) if self.foreign_requests() > 0 else None
 
     def withdraw_own_requests(self, entry: Entry) -> None:
         """Undo the runtime's calls of `Task.cancel()` since `entry`."""
@@ -176,15 +180,3 @@ def require_task(what: str) -> asyncio.AbstractEventLoop:
     if loop is None or current_task(loop) is None:
         raise RuntimeError(f"{what} works only in an asyncio task")
     return loop
-
-
-def unwinding_args(error: BaseException | None = None) -> ErrorArgs | None:
-    """The arguments of the `CancelledError` that `error`, or else the exception being handled, arose from."""
-    error = error or sys.exception()
-    seen = set()
-    while error is not None and id(error) not in seen:
-        if isinstance(error, asyncio.CancelledError):
-            return error.args
-        seen.add(id(error))
-        error = error.__context__
-    return None

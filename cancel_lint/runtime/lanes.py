@@ -48,8 +48,9 @@ class Lane:
 
     @property
     def location(self) -> Location | None:
-        """Where it was last seen waiting."""
-        return next((event.location for event in reversed(self.events) if event.location), None)
+        """Where it was last reported stuck, or else where the cancellation first found it."""
+        stuck = [event for event in self.events if event.kind in (EventKind.REDELIVERED, EventKind.STUCK)]
+        return next((event.location for event in (*reversed(stuck), *self.events) if event.location), None)
 
     @property
     def is_abandoned(self) -> bool:

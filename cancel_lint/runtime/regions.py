@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from cancel_lint.runtime import delivery, handlers
 from cancel_lint.runtime.clocks import REAL_TIME, Clock, Deadline, earlier
 from cancel_lint.runtime.events import EventKind, Node, NodeKind, emit, emit_in, observers
-from cancel_lint.runtime.hosts import Entry, Host, find_host
+from cancel_lint.runtime.hosts import Entry, Host
 from cancel_lint.runtime.reasons import LEFT_UNCANCELLED, Cancellation, Reason, Trigger
 
 if TYPE_CHECKING:
@@ -195,16 +195,4 @@ def _notify(regions: list[Region]) -> None:
         if region.members:
             hosts += list(region.members)
     delivery.request_reviews(hosts)
-    if local_handlers:
-        _run_handlers_here(local_handlers)
-
-
-def _run_handlers_here(local_handlers: list[handlers.Handler]) -> None:
-    host = find_host()
-    was_delivered = host is not None and host.is_delivered
-    try:
-        handlers.run_all(local_handlers)
-    finally:
-        # A `check()` in a handler raises into the log, not into the task, so it delivers nothing.
-        if host is not None and not was_delivered:
-            host.is_delivered = False
+    handlers.run_all(local_handlers)

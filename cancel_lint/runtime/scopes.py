@@ -215,8 +215,9 @@ def _replacement_for(
     if own_trigger is Trigger.TIMEOUT:
         return TimeoutError()
     # The error now stands for an owed cancellation too, and anyio would not know it without its message.
-    if is_foreign and error and host.debt and is_from_anyio(host.debt.args) and not is_from_anyio(error.args):
-        return CancelledError(*host.debt.args)
+    debt = host.debt if is_foreign else None
+    if debt and error and is_from_anyio(debt.args) and not is_from_anyio(error.args):
+        return CancelledError(*debt.args)
     return None
 
 

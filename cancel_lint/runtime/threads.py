@@ -13,15 +13,14 @@ from cancel_lint.runtime import members
 from cancel_lint.runtime.events import NodeKind, name_of_work
 from cancel_lint.runtime.handlers import Waker
 from cancel_lint.runtime.hosts import all_hosts, require_task
+from cancel_lint.runtime.scopes import record_swallowed
 from cancel_lint.runtime.tokens import Token
-from cancel_lint.runtime.waiting import SettlingScope
+from cancel_lint.runtime.waiting import WaitingScope
 
 T = TypeVar("T")
 
 
-async def to_thread(
-    fn: Callable[..., T], /, *args: object, token: Token, executor: Executor | None = None
-) -> T:
+async def to_thread(fn: Callable[..., T], *args: object, token: Token, executor: Executor | None = None) -> T:
     """Run `fn(*args, token=derived)` in a thread, with the caller's context variables.
 
     The derived token follows `token` and the enclosing scope. The call ends only after the function has.
@@ -31,7 +30,7 @@ async def to_thread(
     return await _ThreadCall(fn, args, token).run(loop, executor)
 
 
-class _ThreadCall(SettlingScope, Generic[T]):
+class _ThreadCall(WaitingScope, Generic[T]):
     """The caller's scope around one function call, with the worker thread as its only member."""
 
     __slots__ = ("_args", "_claim", "_error", "_fn", "_is_withdrawn", "_job", "_results")
@@ -62,15 +61,17 @@ class _ThreadCall(SettlingScope, Generic[T]):
                 self._job = loop.run_in_executor(executor, context.run, self._work, self.token)
                 self._job.add_done_callback(self._wake)
                 with Waker(self._region, self._withdraw):
-                    held_back = await self._settle(host, None)
+                    held_back = await self._settle(host)
                 self._require_job_ran()
         except Exception as refusal:
             self._error = refusal
-        error, self._error = self._error, None
-        if isinstance(error, asyncio.CancelledError):
-            self._leave_settled(host, held_back or error, None)
-        else:
-            self._leave_settled(host, held_back, error)
+        try:
+            if isinstance(self._error, asyncio.CancelledError):
+                self._leave_settled(host, held_back or self._error, None)
+            else:
+                self._leave_settled(host, held_back, self._error)
+        finally:
+            self._error = held_back = None  # their tracebacks hold this frame
         return self._results.pop()
 
     def _work(self, token: Token) -> None:
@@ -82,6 +83,8 @@ class _ThreadCall(SettlingScope, Generic[T]):
         try:
             if not token.cancelled:
                 self._results.append(self._fn(*self._args, token=token))
+                if host.is_delivered:
+                    record_swallowed(host)
         except StopIteration as stop:
             self._error = RuntimeError(f"{self._region.name} raised StopIteration")
             self._error.__cause__ = stop

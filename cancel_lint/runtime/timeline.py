@@ -70,7 +70,7 @@ def _render(root: Lane, bar_width: int) -> str:
     # A lane may have been cancelled before the root was. A cleanup step may have begun long before.
     origin = min(lane.start for _, lane in rows if lane is root or lane.node.kind is not NodeKind.CLEANUP)
     span = max(lane.end for _, lane in rows) - origin
-    outcome = "settled in" if root.has_settled else "still running after"
+    outcome = "settled in" if root.has_settled else "is unsettled after"
     cause = "" if root.reason is None else f" was cancelled ({root.reason}) and"
     lines = [f"{root.node}{cause} {outcome} {duration(root.end - root.start)}"]
     for label, lane in rows:

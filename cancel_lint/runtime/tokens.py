@@ -12,7 +12,7 @@ from typing import Any
 from cancel_lint.runtime import delivery
 from cancel_lint.runtime.clocks import require_seconds, seconds_until
 from cancel_lint.runtime.events import describe_reason
-from cancel_lint.runtime.handlers import Handler, LoopHandler, Waker
+from cancel_lint.runtime.handlers import Handler, UserHandler, Waker
 from cancel_lint.runtime.hosts import find_host
 from cancel_lint.runtime.loops import resolve
 from cancel_lint.runtime.regions import Region
@@ -56,7 +56,7 @@ class Token:
         """Inside the `with` block, call `handler(reason)` once if the token is or becomes cancelled."""
         if not callable(handler):
             raise TypeError(f"a cancellation handler must be callable, not {handler!r}")
-        return LoopHandler(self._region, handler)
+        return UserHandler(self._region, handler)
 
     async def wait(self) -> object:
         """Wait until cancelled, and return the reason."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import faulthandler
+import selectors
 import signal
 import sys
 from asyncio import CancelledError, create_task, current_task, sleep
@@ -13,6 +14,7 @@ import pytest
 from cancel_lint.runtime import (
     Scope,
     Shield,
+    use_loop_time,
 )
 
 LONG = 60  # never reached: the guard fires first
@@ -66,7 +68,7 @@ def on_loops(test):
             (pytest.importorskip("uvloop") if flavour == "uvloop" else asyncio).run(main())
         except CancelledError as error:
             raise AssertionError("a CancelledError escaped") from error
-        assert not complaints
+        assert not complaints, complaints
 
     run.__name__ = test.__name__
     return pytest.mark.parametrize("flavour", ["asyncio", "eager", "uvloop"])(run)
@@ -143,3 +145,31 @@ async def elsewhere():
 
 def logged(caplog, level):
     return [r.getMessage() for r in caplog.records if r.name == "cancel_lint.runtime" and r.levelno == level]
+
+
+class VirtualTimeLoop(asyncio.SelectorEventLoop):
+    """A loop that jumps to its next timer instead of sleeping."""
+
+    def __init__(self):
+        super().__init__(self.Selector())
+        self._selector.now = 0.0
+
+    def time(self):
+        return self._selector.now
+
+    class Selector(selectors.DefaultSelector):
+        def select(self, timeout=None):
+            self.now += timeout or 0
+            return super().select(None if timeout is None else 0)
+
+
+def on_virtual_time(test):
+    """Run an async test with time that starts at 0 and costs nothing."""
+
+    @guarded
+    def run(caplog):
+        with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner, use_loop_time(runner.get_loop()):
+            runner.run(test(caplog) if test.__code__.co_argcount else test())
+
+    run.__name__ = test.__name__
+    return run

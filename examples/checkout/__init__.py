@@ -1,0 +1,1 @@
+"""A checkout of twelve tasks on four levels, and what happens to them when the client leaves."""

@@ -43,7 +43,8 @@ async def time_statement(statement: str, number: int, **names: object) -> float:
 
 async def time_check() -> float:
     with Scope() as scope:
-        return await time_statement("token.check()", CHECKS, token=scope.token)
+        seconds = await time_statement("token.check()", CHECKS, token=scope.token)
+    return seconds
 
 
 async def child() -> None:

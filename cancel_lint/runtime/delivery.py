@@ -173,10 +173,10 @@ def _deliver_if_refused(host: Host, region: object, waiter: asyncio.Future[Any])
 
 
 def _announce_delivery(host: Host) -> None:
-    emit_in(EventKind.DELIVERED, host)
     if host.top is not None and host.top is not host.base and host.top.kind is NodeKind.THREAD:
         for thread in list(host.top.members or ()):
             emit_in(EventKind.HELD_OFF, thread, host.top)
+    emit_in(EventKind.DELIVERED, host)
 
 
 def _announce_if_held_off(host: Host) -> None:

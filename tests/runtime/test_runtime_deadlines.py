@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from asyncio import sleep
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -73,8 +74,8 @@ async def test_a_thread_weighs_its_real_deadline_against_a_virtual_one():
         with Scope(timeout=1000) as loose, Scope(timeout=10) as tight:
             return loose.token.remaining(), tight.token.remaining()
 
-    with Scope(timeout=100) as scope, Shield(timeout=math.inf):
-        call = asyncio.create_task(to_thread(work, token=scope.token))
+    with Scope(timeout=100) as scope, ThreadPoolExecutor(1) as pool:
+        call = asyncio.create_task(to_thread(work, token=scope.token, executor=pool))
         while not call.done():
             await sleep(0)  # or the idle loop would jump to the deadline
     loose, tight = call.result()

@@ -93,7 +93,7 @@ class Reach:
             self._explore(job)
         self._exposed = set(self._reads)
         forwarded = set(self.forwarded)
-        for job in self._carried if frame.program.vocabulary.has_thread_locals else ():
+        for job in self._carried if frame.vocabulary.has_thread_locals else ():
             self._explore(job)
         self.forwarded = forwarded
 

@@ -160,15 +160,22 @@ class Tree:
     def evaluated(self, kind: type[N], within: cst.CSTNode | None = None) -> list[N]:
         """As `find`, without what a lambda only defines."""
         found = self.find(kind, within)
-        for deferred in self.find(cst.Lambda, within) if found else ():
-            found = [node for node in found if not self.encloses(deferred, node)]
-        return found
+        lambdas = self.find(cst.Lambda, within) if found else []
+        deferred = {id(node) for function in lambdas for node in self.find(kind, function)}
+        return [node for node in found if id(node) not in deferred] if deferred else found
 
     @cached_property
     def names(self) -> dict[str, list[cst.Name]]:
         found = defaultdict(list)
         for name in self.find(cst.Name):
             found[name.value].append(name)
+        return dict(found)
+
+    @cached_property
+    def attributes(self) -> dict[str, list[cst.Attribute]]:
+        found = defaultdict(list)
+        for attribute in self.find(cst.Attribute):
+            found[attribute.attr.value].append(attribute)
         return dict(found)
 
     @cached_property
@@ -231,7 +238,7 @@ class Body(Tree):
         return outline.span(twin)
 
     def _is_indented(self) -> bool:
-        return self.statements[0].col_offset > 0
+        return self.scope.parent is not None
 
     def _source(self) -> str:
         if not self.statements:
@@ -241,10 +248,9 @@ class Body(Tree):
         lines = outline.lines[start - 1 : self.scope.lines.stop - 1]
         column = outline.column(first.lineno, first.col_offset)
         if lines[0][:column].strip():  # it shares its line with the header or the docstring
-            lines[0] = lines[0][column:]
-            last = max(self.statements, key=lambda node: node.lineno)
-            margin = outline.lines[last.lineno - 1]
-            lines[0] = (margin[: len(margin) - len(margin.lstrip())] or " ") + lines[0]
+            margin = outline.lines[self.statements[-1].lineno - 1]
+            margin = margin[: len(margin) - len(margin.lstrip())] or " "
+            lines[0] = margin * self._is_indented() + lines[0][column:]
         for child in reversed(children):
             header = lines[child.lines.start - start]
             margin = header[: len(header) - len(header.lstrip())]
@@ -258,7 +264,8 @@ class Body(Tree):
             if issubclass(wanted[0], ast.expr):
                 # Positions inside f-strings are unreliable before Python 3.12.
                 strings = [string for like in _STRINGS for string in self.find(like)]
-                ours = [node for node in ours if not any(self.encloses(text, node) for text in strings)]
+                hidden = {id(node) for string in strings for node in self.find(kind, string)}
+                ours = [node for node in ours if id(node) not in hidden]
                 pool = self._expressions
             else:
                 pool = [node for node in self._own_statements if isinstance(node, wanted)]

@@ -48,13 +48,16 @@ def taken_as(classes: cst.BaseExpression, frame: Frame) -> Takes:
         return taken_as(classes.args[0].value, frame)
     name = last_name(classes.func if type(classes) is cst.Call else classes)
     # Resolving every exception would mean reading every module that defines one.
-    if name in frame.program.vocabulary.words["catch"] or name in ("Exception", "GeneratorExit"):
+    if name in frame.vocabulary.words["catch"] or name in ("Exception", "GeneratorExit"):
         return _taken(resolve(classes, frame), _MAX_NESTING)
     return Takes.SOME_ERRORS
 
 
 def is_cancellation(raised: cst.BaseExpression | None, frame: Frame) -> bool:
     """Whether `raise raised` raises a cancellation, going by its class."""
+    name = last_name(raised.func if type(raised) is cst.Call else raised)
+    if name[:1].isupper() and name not in frame.vocabulary.words["catch"]:
+        return False
     return any(
         (
             type(value) is External

@@ -1,5 +1,6 @@
 """Finds the waits that run while a cancellation is being cleaned up after."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import libcst as cst
@@ -50,12 +51,13 @@ def cleanup_waits(frame: Frame) -> list[CleanupWait]:
 
 
 def _guards_a_suspension(final: cst.Finally, frame: Frame) -> bool:
-    body = frame.body
+    body, positions = frame.body, _suspensions(frame)
     statement = body.parent(final)
     assert statement
-    return any(
-        step.follow(Way.CANCEL, Way.CLOSE)
-        and body.encloses(statement, step.node)
-        and not body.encloses(final, step.node)
-        for step in flow_of(frame).steps
-    )
+    return bisect_left(positions, body.order(statement)) < bisect_left(positions, body.order(final))
+
+
+@remembered(on_recursion=[])
+def _suspensions(frame: Frame) -> list[int]:
+    steps = flow_of(frame).steps
+    return sorted(frame.body.order(step.node) for step in steps if step.follow(Way.CANCEL, Way.CLOSE))

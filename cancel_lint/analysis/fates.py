@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
 
 from cancel_lint.analysis.calls import callees, parameter_for
-from cancel_lint.analysis.catching import Takes, is_cancellation, taken_as
-from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
+from cancel_lint.analysis.catching import Takes, is_cancellation, taken_as, taken_by
+from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, truth
 from cancel_lint.analysis.library import CHECKPOINTS, RUNTIME
 from cancel_lint.analysis.names import is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
@@ -16,6 +17,7 @@ from cancel_lint.analysis.protocol import route_from_outside
 from cancel_lint.analysis.syntax import (
     alias_of,
     argument,
+    cleanup_clause,
     is_constant,
     last_name,
     receiver_of,
@@ -64,12 +66,12 @@ class _State(NamedTuple):
 class Walk:
     """The paths through `extent`, a handler or a whole function, while a cancellation is in hand."""
 
-    def __init__(self, frame: Frame, extent: cst.CSTNode, *, trusts_flags: bool = True) -> None:
+    def __init__(self, frame: Frame, extent: cst.CSTNode, *, is_exit: bool = False) -> None:
         self._frame = frame
         self._body = frame.body
         self._flow = flow_of(frame)
         self._extent = extent
-        self._trusts_flags = trusts_flags
+        self._is_exit = is_exit
         self.outcomes: list[Outcome] = []
         self.visited: set[Step] = set()
 
@@ -95,8 +97,11 @@ class Walk:
         if step.role is Role.TEST:
             verdict = truth(node, lambda atom: self._truth(atom, known))
             targets = branches(step, verdict)
+            if verdict is None and self._is_exit and self._is_decided_elsewhere(node, known):
+                return
             if verdict is None:
-                targets = route_from_outside(step, self._frame, self._trusts_flags)
+                # In `__exit__`, a flag cannot rule out an outside cancellation in the same moment.
+                targets = route_from_outside(step, self._frame, trusts_flags=not self._is_exit)
             state = state._replace(was_tested=state.was_tested or self._asks(node))
         elif step.role is Role.RUN:
             facts = frozenset(self._after(node, known).items())
@@ -109,6 +114,14 @@ class Walk:
         for target in step.follow(Way.ERROR):
             if target.role is Role.JOIN and self._is_within(target):
                 yield _State(target, facts, state.was_tested)
+
+    def _is_decided_elsewhere(self, test: cst.CSTNode, known: dict[str, Fact]) -> bool:
+        """Whether it rests on what some call that we cannot follow makes of the exception."""
+        body = self._body
+        tested = {name.value for name in body.find(cst.Name, test)}
+        stores = [store for store in body.find(cst.Assign) if spelling(store.targets[0].target) in tested]
+        calls = [call for code in (test, *stores) for call in body.find(cst.Call, code) if call.args]
+        return any(self._truth(call, known) is None for call in calls)
 
     def _is_within(self, step: Step) -> bool:
         return (
@@ -154,7 +167,7 @@ class Walk:
         if name.startswith("check") and is_external(call.func, self._frame, _STICKY_CHECKS):
             return Fate.RERAISED
         passes_it = any(self._fact(given.value, known) is Fact.CANCELLATION for given in call.args)
-        if not (passes_it or "raise" in name or f"def {name}(" in self._frame.outline.text):
+        if not (passes_it or "raise" in name or name in self._frame.outline.function_names):
             return None
         helpers = callees(call, self._frame)
         if not helpers:
@@ -176,28 +189,35 @@ class Walk:
             self.outcomes.append(Outcome(Fate.RERAISED, None))
             return
         jump = last.node if isinstance(last.node, cst.Return | cst.Break | cst.Continue) else None
-        fate = Fate.RERAISED if self._raises_later(target, known) else Fate.SWALLOWED
+        fate = Fate.RERAISED if self._raises_later(last, known) else Fate.SWALLOWED
         self.outcomes.append(Outcome(fate, jump, False, was_tested))
 
-    def _raises_later(self, start: Step, known: dict[str, Fact]) -> bool:
-        """Whether the cancellation, saved or only noted, can be raised further on."""
+    def _raises_later(self, last: Step, known: dict[str, Fact]) -> bool:
+        """Whether the cancellation, saved or only noted, is raised further on."""
+        body, known = self._body, {**self._saved_anywhere(), **known}
+        if isinstance(self._extent, cst.ExceptHandler):
+            known.pop(alias_of(self._extent), None)  # Python unbinds it
+        raises = _raises_by_name(self._frame)
+        saved = (
+            node for name, fact in known.items() if fact is Fact.CANCELLATION for node in raises.get(name, ())
+        )
+        anew = (node for node in raises.get("", ()) if self._is_unconditional_or_noted(node, known))
+        if any(self._can_follow(node, last) for node in chain(saved, anew)):
+            return True
+        # A handler for a second cancellation, within one that goes on to raise the first.
+        outer = body.enclosing(self._extent, cst.ExceptHandler)
+        if outer is None or taken_by(outer, self._frame) != Takes.CANCELLATION:
+            return False
+        return any(node.exc is None and self._can_follow(node, last) for node in body.find(cst.Raise, outer))
 
-        def successors(step: Step) -> list[Step]:
-            verdict = (
-                truth(step.node, lambda atom: self._truth(atom, known)) if step.role is Role.TEST else None
-            )
-            return branches(step, verdict)
-
-        known = {**self._saved_anywhere(), **known}
-        for step in reachable([start], successors):
-            node = step.node
-            if type(node) is cst.Raise and node.exc and not self._body.encloses(self._extent, node):
-                mentioned = self._body.references(node.exc)
-                if any(known.get(spelling(part)) is Fact.CANCELLATION for part in mentioned):
-                    return True
-                if is_cancellation(node.exc, self._frame) and self._is_unconditional_or_noted(node, known):
-                    return True
-        return False
+    def _can_follow(self, node: cst.Raise, last: Step) -> bool:
+        """Going by position alone."""
+        body = self._body
+        if body.encloses(self._extent, node) or body.order(node) < body.order(self._extent):
+            return False
+        clause = cleanup_clause(node, body)
+        is_sibling = type(clause) is cst.ExceptHandler and not body.encloses(clause, self._extent)
+        return type(clause) is cst.Finally or not (is_sibling or type(last.node) is cst.Return)
 
     def _saved_anywhere(self) -> dict[str, Fact]:
         """`if first is None: first = error` loses nothing, provided that every `error` is a cancellation."""
@@ -332,8 +352,21 @@ class Walk:
 
     def _asks(self, test: cst.CSTNode) -> bool:
         names = self._body.references(test)
-        words = self._frame.program.vocabulary.words["catch"]
+        words = self._frame.vocabulary.words["catch"]
         return any(last_name(name) in words and last_name(name) != "BaseException" for name in names)
+
+
+@remembered(on_recursion={})
+def _raises_by_name(frame: Frame) -> dict[str, list[cst.Raise]]:
+    """Under each variable in what they raise, and under "" if they raise a new cancellation. Last first."""
+    found: dict[str, list[cst.Raise]] = {}
+    for node in reversed(frame.body.find(cst.Raise)):
+        names = {spelling(part) for part in frame.body.references(node.exc)} - {""} if node.exc else set()
+        for name in names | (
+            {""} if any("Cancel" in name for name in names) and is_cancellation(node.exc, frame) else set()
+        ):
+            found.setdefault(name, []).append(node)
+    return found
 
 
 @remembered(on_recursion=[])
@@ -359,5 +392,4 @@ def walk_exit_method(method: Frame) -> Walk:
     """`__aexit__` or `__exit__`, when the block was cancelled."""
     names = [parameter.name for parameter in method.scope.arguments.values() if not parameter.star][1:]
     facts = frozenset(zip(names, _EXC_INFO, strict=False))
-    # A flag cannot tell the manager's own cancellation from one that lands in the same moment.
-    return Walk(method, method.body.block, trusts_flags=False).run([flow_of(method).entry], facts)
+    return Walk(method, method.body.block, is_exit=True).run([flow_of(method).entry], facts)

@@ -81,6 +81,7 @@ class Flow:
         self._body = frame.body
         self._deferred: dict[Step, Callable[[], list[Step]]] = {}
         self._all: list[Step] = []
+        self._finals: dict[tuple[object, ...], Step] = {}
         self.returned = self._step(Role.END, self._body.block, None)
         self.thrown = {way: self._step(Role.END, self._body.block, way) for way in THROWS}
         self.entry = self._block(self._body.block.body, _Context(self.returned, self.thrown), self.returned)
@@ -224,11 +225,7 @@ class Flow:
                 return way
         if node.exc is None:
             return context.unwinding or Way.RAISE
-        return (
-            Way.CANCEL
-            if "Cancel" in self._frame.outline.text and is_cancellation(node.exc, self._frame)
-            else Way.RAISE
-        )
+        return Way.CANCEL if is_cancellation(node.exc, self._frame) else Way.RAISE
 
     def _if(self, node: cst.If, context: _Context, after: Step) -> Step:
         chain = [node]
@@ -286,9 +283,21 @@ class Flow:
 
             def through(target: Step, way: Way | None = None) -> Step:
                 inside = outside._replace(unwinding=way or outside.unwinding)
-                return self._later(
-                    Role.FINALLY, final, way, lambda: [self._block(final.body.body, inside, target)]
+                # Shared where they are alike, or a ladder of `finally`s would grow exponentially.
+                key = (
+                    id(final),
+                    target,
+                    way,
+                    inside.unwinding,
+                    inside.returned,
+                    inside.broken,
+                    *inside.thrown.values(),
                 )
+                if key not in self._finals:
+                    self._finals[key] = self._later(
+                        Role.FINALLY, final, way, lambda: [self._block(final.body.body, inside, target)]
+                    )
+                return self._finals[key]
 
             after = through(after)
             context = context._replace(
@@ -359,12 +368,16 @@ def flow_of(frame: Frame) -> Flow:
 
 
 def reachable(
-    starts: Sequence[Step], successors: Callable[[Step], Sequence[Step]]
+    starts: Sequence[Step],
+    successors: Callable[[Step], Sequence[Step]],
+    is_goal: Callable[[Step], bool] = lambda step: False,
 ) -> dict[Step, Step | None]:
-    """Breadth first: every step reached, with the one that it was reached from."""
+    """Breadth first, until a goal: every step reached, with the one that it was reached from."""
     came_from: dict[Step, Step | None] = dict.fromkeys(starts)
     frontier = list(came_from)
     for step in frontier:
+        if is_goal(step):
+            break
         for target in successors(step):
             if target not in came_from:
                 came_from[target] = step

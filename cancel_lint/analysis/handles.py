@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
@@ -40,7 +41,7 @@ class Place:
     """An attribute of `holders`, or a variable of `home`, that outlives the function."""
 
     name: str
-    seen_from: Frame
+    seen_from: Frame  # a module
     holders: Values = ()
     home: Frame | None = None
 
@@ -74,16 +75,23 @@ def is_scheduler(call: cst.Call) -> bool:
 
 
 class Trail:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, *, stops_at_variables: bool = False) -> None:
+        self._stops_at_variables = stops_at_variables
         self.frame = frame
         self.uses: list[Use] = []
         self.carriers: set[str] = set()  # variables that hold the task, alone or with others
         self.finished: set[str] = set()  # the `done` of `done, pending = await wait(...)`
         self._body = frame.body
         self._seen: set[int] = set()
+        self._variables: set[str] = set()
 
+    @cached_property
     def acts(self) -> set[Act]:
         return {use.act for use in self.uses}
+
+    @cached_property
+    def stores(self) -> list[Use]:
+        return [use for use in self.uses if use.place]
 
     def follow(self, node: cst.CSTNode, loop: cst.For | Comprehension | None = None) -> "Trail":
         """`node` is an expression that gives the handle, or something that holds it."""
@@ -131,8 +139,10 @@ class Trail:
         return self
 
     def follow_variable(self, name: str) -> "Trail":
-        if name not in self.carriers:
-            self.carriers.add(name)
+        is_new = name not in self._variables
+        self.carriers.add(name)
+        self._variables.add(name)
+        if is_new and not self._stops_at_variables:
             for read in self._body.names.get(name, ()):
                 self.follow(read)
             if self.frame.scope.is_function:
@@ -164,12 +174,17 @@ class Trail:
         if name == "cancel":
             is_now = is_called and not self._body.enclosing(attribute, cst.Lambda)
             self.uses.append(Use(Act.CANCEL if is_now else Act.ESCAPE, attribute, loop))
-        elif name == "__await__":
+        elif name == "__await__" or (name == "add_done_callback" and call and self._stops_loop(call)):
             self.uses.append(Use(Act.JOIN, attribute, loop))
         elif name in ("result", "exception") and is_called:
             self.uses.append(Use(Act.RESULT, attribute, loop))
         elif name in _TAKING and call and is_called:
             self.follow(call, loop)
+
+    def _stops_loop(self, callback: cst.CSTNode) -> bool:
+        """`run_until_complete`, written out."""
+        stops = any(each.attr.value == "stop" for each in self._body.find(cst.Attribute, callback))
+        return stops and "run_forever" in self.frame.scope.text
 
     def _collected(self, element: cst.CSTNode, loop: cst.For | Comprehension | None) -> None:
         collection = self._body.parent(element)
@@ -209,7 +224,7 @@ class Trail:
                 if home is self.frame and home.scope.is_function:
                     self.follow_variable(target.value)
                 else:
-                    self.uses.append(Use(Act.STORE, where, place=Place(target.value, self.frame, home=home)))
+                    self.uses.append(Use(Act.STORE, where, place=Place(target.value, home.module, home=home)))
             case cst.Attribute():
                 self.uses.append(Use(Act.STORE, where, place=place_of(target, self.frame)))
             case cst.Subscript():
@@ -301,15 +316,27 @@ class Trail:
                 self._assigned(pending.value, statement)
 
 
-@remembered(on_recursion=())
-def variable_uses(frame: Frame, name: str) -> tuple[Use, ...]:
+def trail_from(handle: cst.CSTNode, frame: Frame) -> Trail:
+    start = Trail(frame, stops_at_variables=True).follow(handle)
+    if len(start.carriers) == 1 and start.carriers == start._variables and not start.uses:
+        return _variable_trail(frame, *start.carriers) or start
+    return Trail(frame).follow(handle) if start.carriers else start
+
+
+def variable_uses(frame: Frame, name: str) -> list[Use]:
     if not frame.is_readable():
-        return (Use(Act.ESCAPE, cst.Pass()),)
-    return tuple(Trail(frame).follow_variable(name).uses)
+        return [Use(Act.ESCAPE, cst.Pass())]
+    trail = _variable_trail(frame, name)
+    return trail.uses if trail else []
+
+
+@remembered(on_recursion=None)
+def _variable_trail(frame: Frame, name: str) -> Trail | None:
+    return Trail(frame).follow_variable(name)
 
 
 def place_of(attribute: cst.Attribute, frame: Frame) -> Place:
-    return Place(attribute.attr.value, frame, resolve(attribute.value, frame))
+    return Place(attribute.attr.value, frame.module, resolve(attribute.value, frame))
 
 
 def _container_root(container: cst.BaseExpression) -> cst.BaseExpression:

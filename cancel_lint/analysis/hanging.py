@@ -22,6 +22,7 @@ _PROMPT = (
     | each("{}.aclose_forcefully", "anyio trio")
     | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
     | each("aiohttp.{}().close", "ClientSession TCPConnector BaseConnector")
+    | each("{}.UploadFile().close", "starlette.datastructures fastapi")
     | {"aiohttp.ClientResponse().release"}
 )
 # Everything on these is local, or has a timeout by default.
@@ -201,7 +202,7 @@ def _is_local_work(function: cst.BaseExpression | None, frame: Frame) -> bool:
     if any(type(value) is Function for value in values):
         return False
     is_library = any(type(value) is External and value.name.startswith(_LOCAL_WORK) for value in values)
-    return is_library or last_name(function) in ("close", "flush", "unlink")
+    return is_library or last_name(function) in ("close", "flush", "unlink", "__exit__")
 
 
 def _follows_kill(call: cst.Call, frame: Frame) -> bool:

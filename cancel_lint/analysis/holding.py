@@ -44,12 +44,17 @@ def _held_at(wait: Wait, clause: cst.CSTNode | None, frame: Frame) -> Iterator[H
         entries = (child for child in frame.parent.scope.children if child.name == "__aenter__")
         sources += [entry for entry in map(frame.program.frame, entries) if entry.is_readable()]
     for source in sources:
-        for taking in source.body.find(cst.Await):
-            if source is frame and (body.order(taking) >= body.order(wait) or body.encloses(taking, wait)):
-                continue
-            resource = _taken_by(taking, source)
-            if resource and not _is_released(resource, taking if source is frame else None, wait, frame):
+        for resource, taking in _takings(source):
+            is_earlier = source is not frame or (
+                body.order(taking) < body.order(wait) and not body.encloses(taking, wait)
+            )
+            if is_earlier and not _is_released(resource, taking if source is frame else None, wait, frame):
                 yield Holding(resource, taking, source)
+
+
+@remembered(on_recursion=[])
+def _takings(frame: Frame) -> list[tuple[str, cst.Await]]:
+    return [(resource, wait) for wait in frame.body.find(cst.Await) if (resource := _taken_by(wait, frame))]
 
 
 def _is_released(resource: str, taking: cst.CSTNode | None, wait: Wait, frame: Frame) -> bool:

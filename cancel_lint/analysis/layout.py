@@ -4,21 +4,25 @@ import os
 import re
 import sys
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from cancel_lint.analysis.workspace import Workspace
+if TYPE_CHECKING:
+    from cancel_lint.analysis.workspace import Workspace
 
 # We know what these do from tables, so we do not read them even when they lie beside the project.
 _LIBRARIES = sys.stdlib_module_names | {
     *("anyio", "trio", "async_timeout", "cancel_lint", "cantok", "typing_extensions", "exceptiongroup"),
     *("flask", "loguru", "opentelemetry", "structlog", "httpx", "pytest"),
 }
-_FROM = re.compile(r"from[ \t]+([\w.]+)[ \t]+import")
-_IMPORT = re.compile(r"import[ \t]+([\w., \t]+)")
+_IMPORT = re.compile(r"import[ \t]*(\([^)]*|[ \t*][^\n#;]*)")
+_FROM = re.compile(r"\bfrom[ \t]*([\w.]+)[ \t]*$")
+_MODULE = re.compile(r"(?:^|,)[ \t]*([^\W\d][\w.]*)")
+_NAME = re.compile(r"\b[a-z_]\w*")
 MAX_SIBLINGS = 400
 
 
 class Layout:
-    def __init__(self, path: str, text: str, workspace: Workspace) -> None:
+    def __init__(self, path: str, text: str, workspace: "Workspace") -> None:
         self.path = path
         self.folder = os.path.dirname(path)
         self._text = text
@@ -71,26 +75,17 @@ class Layout:
             folder = below
         return os.path.join(folder, "__init__.py") if self._is_package(folder) else folder
 
-    @cached_property
-    def neighbours(self) -> tuple[list[str], list[str]]:
-        """The packages, then the loose files, that this file is part of or imports."""
-        packages = {self.package: None} if self.package else {}
-        loose = {} if self.package else {self.path: None}
-        pending = [self]
-        while pending:
-            layout = pending.pop()
-            for place in filter(None, map(layout.find, layout._imported_modules)):
-                if any(place.startswith(package + os.sep) for package in packages) or place in loose:
-                    continue
-                if (text := self._workspace.text(place) if place.endswith(".py") else None) is None:
-                    continue
-                imported = Layout(place, text, self._workspace)
-                if imported.package:
-                    packages[imported.package] = None
-                else:
-                    loose[place] = None
-                    pending.append(imported)
-        return list(packages), list(loose)
+    def imported_files(self) -> list[str]:
+        """Going by text, so also those that a docstring or a function imports."""
+        places: list[str | None] = []
+        for module, names in self._imports:
+            place = self.find(module.lstrip("."), len(module) - len(module.lstrip(".")))
+            places.append(place)
+            if place and (folder := folder_of(place)):
+                places += [self.descend(folder, [name]) for name in _NAME.findall(names)]
+        return [
+            place for place in dict.fromkeys(places) if place and place.endswith(".py") and place != self.path
+        ]
 
     def files_mentioning(self, word: str) -> list[str]:
         """Among the files that may use this one: its package, or the loose files that name it."""
@@ -103,14 +98,14 @@ class Layout:
         return [path for path, text in texts if word in text and stem.search(text)]
 
     @cached_property
-    def _imported_modules(self) -> list[str]:
-        plain = [
-            part.split()[0]
-            for names in _IMPORT.findall(self._text)
-            for part in names.split(",")
-            if part.strip()
-        ]
-        return sorted({name for name in (*_FROM.findall(self._text), *plain) if not name.startswith(".")})
+    def _imports(self) -> list[tuple[str, str]]:
+        """Each module outside the libraries, with the text of the names taken from it."""
+        found: list[tuple[str, str]] = []
+        for match in _IMPORT.finditer(self._text):
+            start = match.start()
+            source = _FROM.search(self._text, self._text.rfind("\n", 0, start) + 1, start)
+            found += [(source[1], match[1])] if source else [(name, "") for name in _MODULE.findall(match[1])]
+        return [(module, names) for module, names in found if module.partition(".")[0] not in _LIBRARIES]
 
     @cached_property
     def _roots(self) -> list[str]:
@@ -136,8 +131,19 @@ class Layout:
 
     def _namespace_package(self) -> str | None:
         """A folder without `__init__.py` is a package if this file imports through it."""
-        for module in self._imported_modules:
+        for module, names in self._imports:
             top, *rest = module.split(".")
-            if rest and (ancestor := self._ancestor_named(top)) and self.descend(ancestor, rest):
+            if not top:
+                return self.folder
+            if (ancestor := self._ancestor_named(top)) and self.descend(
+                ancestor, rest or _NAME.findall(names)[:1] or ["."]
+            ):
                 return ancestor
-        return self.folder if any(name.startswith(".") for name in _FROM.findall(self._text)) else None
+        return None
+
+
+def folder_of(place: str) -> str | None:
+    """Where a package's submodules are; None for a plain module."""
+    if place.endswith(f"{os.sep}__init__.py"):
+        return os.path.dirname(place)
+    return None if place.endswith(".py") else place

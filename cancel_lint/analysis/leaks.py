@@ -1,15 +1,22 @@
 """Searches for a path on which a function ends while its task still runs."""
 
-from itertools import pairwise
+import math
+from collections import Counter
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import libcst as cst
 
 from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, path_to, reachable, truth
-from cancel_lint.analysis.handles import Act, Use
-from cancel_lint.analysis.spawns import Spawn
+from cancel_lint.analysis.handles import Act, Trail, Use
+from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.reaping import cancelling_call
+from cancel_lint.analysis.spawns import Spawn, owning_stores
 from cancel_lint.analysis.suspension import closing_points
 from cancel_lint.analysis.syntax import argument, cleanup_clause, guards, is_constant, last_name, spelling
+
+MAX_GUARDS = 6
+_Guards = tuple[tuple[cst.BaseExpression, bool], ...]
 
 
 class Leak(NamedTuple):
@@ -18,42 +25,102 @@ class Leak(NamedTuple):
 
 
 def find_leak(spawn: Spawn) -> Leak | None:
-    order = spawn.frame.body.order
-    handovers = [*spawn.owning_stores, *(use for use in spawn.trail.uses if use.act is Act.ESCAPE)]
+    frame, trail = spawn.frame, spawn.trail
+    nearest = islice(guards(spawn.call, frame.body), MAX_GUARDS)
+    repeated = tuple(guard for guard in nearest if _is_tested_again(frame, guard[0]))
+    if not trail.uses and all(len(frame.body.names.get(name, ())) == 1 for name in trail.carriers):
+        trail = _empty_trail(frame)
+    search = _search_for(frame, trail, spawn.is_threadsafe, repeated)
     # A collection that was handed over before the spawn has its owner from the start.
-    if any(order(use.node) < order(spawn.call) for use in handovers) or Act.SHIELD in spawn.trail.acts():
+    if search.first_handover < frame.body.order(spawn.call) or Act.SHIELD in trail.acts:
         return None
-    return _Search(spawn).run()
+    return search.run(spawn.call)
+
+
+@remembered(on_recursion=None)
+def _empty_trail(frame: Frame) -> Trail:
+    return Trail(frame)
+
+
+def _is_tested_again(frame: Frame, test: cst.BaseExpression) -> bool:
+    return _test_counts(frame)[_words(test, frame)] > 1
+
+
+@remembered(on_recursion=None)
+def _test_counts(frame: Frame) -> Counter[tuple[str, ...]]:
+    return Counter(_words(branch.test, frame) for branch in frame.body.find(cst.If))
+
+
+def _words(test: cst.CSTNode, frame: Frame) -> tuple[str, ...]:
+    literals = (*frame.body.find(cst.Integer, test), *frame.body.find(cst.SimpleString, test))
+    return (
+        *map(spelling, frame.body.references(test)),
+        *(str(getattr(each, "value", "")) for each in literals),
+    )
+
+
+@remembered(on_recursion=None)
+def _search_for(frame: Frame, trail: Trail, is_threadsafe: bool, guards: _Guards) -> "_Search":
+    """Spawns into the same variable share one, which keeps a long function linear."""
+    return _Search(trail, owning_stores(trail, is_threadsafe), guards)
 
 
 class _Search:
     """Explores only the world in which the task has not finished by itself."""
 
-    def __init__(self, spawn: Spawn) -> None:
-        self._spawn = spawn
-        self._frame = spawn.frame
-        self._body = spawn.frame.body
-        self._flow = flow_of(spawn.frame)
-        self._starts = self._flow.steps_at(spawn.call)
-        self._guards = list(guards(spawn.call, self._body))
+    def __init__(self, trail: Trail, owning: list[Use], guards: _Guards) -> None:
+        self._trail = trail
+        self._frame = trail.frame
+        self._body = trail.frame.body
+        self._flow = flow_of(trail.frame)
+        self._guards = guards
         self._released: set[Step] = set()
         self._watched: set[Step] = set()  # released once the step completes
         self._glanced: set[Step] = set()
-        for use in spawn.trail.uses:
+        self._cancelling_clauses: set[cst.CSTNode | None] = set()
+        self._verdicts: dict[Step, Leak | None] = {}
+        for use in trail.uses:
             self._note(use)
+        self._released.update(step for use in owning for step in self._flow.steps_at(use.node))
+        handovers = [*owning, *(use for use in trail.uses if use.act is Act.ESCAPE)]
+        self.first_handover = min((self._body.order(use.node) for use in handovers), default=math.inf)
 
-    def run(self) -> Leak | None:
-        came_from = reachable(self._starts, self._successors)
-        flow = self._flow
-        for way, end in ((Way.CANCEL, flow.thrown[Way.CANCEL]), (Way.CLOSE, flow.thrown[Way.CLOSE])):
-            if end in came_from:
-                return self._leak_on(list(path_to(end, came_from)), way)
-        for way, end in ((Way.NEXT, flow.returned), (Way.RAISE, flow.thrown[Way.RAISE])):
-            if end in came_from:
-                return self._leak_on(list(path_to(end, came_from)), way)
-        return None
+    def run(self, spawn: cst.Call) -> Leak | None:
+        starts = [
+            following
+            for step in self._flow.steps_at(spawn)
+            if step not in self._released
+            # The spawn's own statement suspends with the task running only if it waits for it.
+            for following in (
+                [step] if step in self._watched or step in self._glanced else branches(step, None)
+            )
+        ]
+        flow, verdicts = self._flow, self._verdicts
+        ways = {flow.thrown[way]: way for way in (Way.CANCEL, Way.CLOSE, Way.RAISE)} | {
+            flow.returned: Way.NEXT
+        }
 
-    def _leak_on(self, path: list[Step], way: Way) -> Leak:
+        def is_settled(step: Step) -> bool:
+            """A cancellation is the way out that matters most, so the search ends at the first."""
+            return step is flow.thrown[Way.CANCEL] or verdicts.get(step) is not None
+
+        came_from = reachable(
+            starts, lambda step: [] if step in verdicts else self._successors(step), is_settled
+        )
+        ends = [step for step in (*filter(is_settled, came_from), *ways) if step in came_from]
+        if not ends:
+            verdicts.update(dict.fromkeys(came_from))
+            return None
+        path = list(path_to(ends[0], came_from))
+        leak = self._leak_on(path, ways.get(ends[0], Way.NEXT), verdicts.get(ends[0]))
+        # The steps before the way out lead to it whichever spawn they follow.
+        for step in reversed(path):
+            verdicts[step] = leak
+            if step.follow(Way.CANCEL, Way.CLOSE):
+                break
+        return leak
+
+    def _leak_on(self, path: list[Step], way: Way, beyond: Leak | None) -> Leak:
         for later, step in pairwise(path):
             own = own_code(step)
             if later in step.follow(Way.CANCEL):
@@ -61,7 +128,7 @@ class _Search:
             if own and later in step.follow(Way.CLOSE):
                 return Leak(Way.CLOSE, closing_points(self._frame, own)[0])
         jump = next((step.node for step in path if isinstance(step.node, cst.Return | cst.Raise)), None)
-        return Leak(Way.NEXT if way is Way.NEXT else Way.RAISE, jump)
+        return beyond or Leak(Way.NEXT if way is Way.NEXT else Way.RAISE, jump)
 
     def _note(self, use: Use) -> None:
         steps = self._flow.steps_at(use.loop if type(use.loop) is cst.For else use.node)
@@ -74,8 +141,8 @@ class _Search:
                 self._glanced.update(steps)
             case Act.CANCEL | Act.JOIN | Act.ESCAPE | Act.RETURN | Act.RESULT:
                 self._released.update(steps, self._conditions_of(use))
-            case Act.STORE if use in self._spawn.owning_stores:
-                self._released.update(steps)
+        if use.act is Act.CANCEL:
+            self._cancelling_clauses.add(self._body.enclosing(use.node, cst.Finally))
 
     def _waits_before(self, step: Step, use: Use) -> bool:
         """As in `await first, await second`."""
@@ -98,18 +165,37 @@ class _Search:
         if step in self._released:
             return []
         is_watched = step in self._watched
-        if step in self._starts and not is_watched and step not in self._glanced:
-            return branches(step, None)
         # A second cancellation, on top of the one being handled, is not this rule's concern.
         is_handling = step.unwinding in (Way.CANCEL, Way.CLOSE)
-        thrown = [] if is_handling else step.follow(Way.CANCEL, Way.CLOSE)
+        thrown = step.follow(Way.CANCEL, Way.CLOSE)
+        # Any call can fail. That counts only where the code expects it to, or waits for something.
+        failures = step.follow(Way.ERROR) if thrown or self._is_guarded_closely(step) else []
+        if thrown and (is_handling or self._reaps_a_sibling(step)):
+            thrown = []
         if is_watched:
             return thrown + step.follow(Way.TRUE) if step.role is Role.ITERATE else thrown
         verdict = truth(step.node, self._while_running) if step.role is Role.TEST else None
+        return thrown + branches(step, self._as_at_spawn(step) if verdict is None else verdict) + failures
+
+    def _is_guarded_closely(self, step: Step) -> bool:
+        line = self._body.parent(step.node) if step.follow(Way.ERROR) else None
+        block = self._body.parent(line) if line else None
         return (
-            thrown
-            + branches(step, self._as_at_spawn(step) if verdict is None else verdict)
-            + step.follow(Way.ERROR)
+            block is not None
+            and type(self._body.parent(block)) is cst.Try
+            and len(getattr(block, "body", ())) == 1
+        )
+
+    def _reaps_a_sibling(self, step: Step) -> bool:
+        """In a `finally` that goes on to cancel this task too."""
+        final = self._body.enclosing(step.node, cst.Finally)
+        return (
+            final is not None
+            and final in self._cancelling_clauses
+            and all(
+                type(point) is cst.Await and cancelling_call(point.expression, self._frame)
+                for point in self._flow.points(step)
+            )
         )
 
     def _as_at_spawn(self, step: Step) -> bool | None:
@@ -121,7 +207,7 @@ class _Search:
         return None
 
     def _while_running(self, atom: cst.CSTNode) -> bool | None:
-        carriers = self._spawn.trail.carriers
+        carriers = self._trail.carriers
         match atom:
             case cst.Name() if atom.value in carriers:
                 return True
@@ -135,7 +221,7 @@ class _Search:
                 is_positive = type(operator) in (cst.Is, cst.In, cst.Equal)
                 if is_constant(right, "None") or getattr(right, "value", None) == "0":
                     return not is_positive
-                if spelling(right) in self._spawn.trail.finished:
+                if spelling(right) in self._trail.finished:
                     return not is_positive
                 if spelling(right) in carriers and type(operator) in (cst.In, cst.NotIn):
                     return is_positive

@@ -74,7 +74,7 @@ def seed_mentions(text: str) -> dict[str, list[int]]:
 def import_alias(text: str, at: int, word: str) -> str | None:
     """The new name, if this mention is in `import ... word as name`."""
     renaming = _RENAMING.match(text, at + len(word))
-    line = text[text.rfind("\n", 0, at) + 1 : at].lstrip()
+    line = text[text.rfind("\n", 0, at) + 1 : at].lstrip() if renaming else ""
     return renaming[1] if renaming and not line.startswith(("except", "with", "async", "case")) else None
 
 

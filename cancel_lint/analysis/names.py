@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
+from cancel_lint.analysis.layout import folder_of
 from cancel_lint.analysis.library import CONTEXT_MANAGER_DECORATORS, PARTIAL, SYNONYMS, each
 from cancel_lint.analysis.outline import Argument, Assigned, Binding, Declared, Imported, Scope, Unpacking
 from cancel_lint.analysis.program import Frame, parse_text, remembered
@@ -24,6 +25,7 @@ from cancel_lint.analysis.values import (
 )
 
 MAX_VALUES = 12  # of one expression
+MAX_ELEMENTS = 40  # of one literal
 MAX_NAME_LENGTH = 160  # stops `x = x.next()` from growing for ever
 
 _BUILTINS = frozenset(vars(builtins))
@@ -157,14 +159,23 @@ def items_of(values: Values) -> Values:
         match value:
             case Container():
                 found.append(value.items)
-            case Code(node=cst.Tuple() | cst.List() | cst.Set() as literal):
-                for element in literal.elements[:MAX_VALUES]:
-                    held = resolve(element.value, value.frame)
-                    found.append(items_of(held) if type(element) is cst.StarredElement else held)
-            case Code(node=cst.ListComp() | cst.SetComp() | cst.GeneratorExp() as comprehension):
-                found.append(resolve(comprehension.elt, value.frame))
-            case Code(node=cst.BinaryOperation(operator=cst.Add()) as joined):
-                found += [items_of(resolve(side, value.frame)) for side in (joined.left, joined.right)]
+            case Code():
+                found.append(_items_of_code(value.frame, value.node))
+    return _merge(found)
+
+
+@remembered(on_recursion=())
+def _items_of_code(frame: Frame, node: cst.BaseExpression) -> Values:
+    found: list[Values] = []
+    match node:
+        case cst.Tuple() | cst.List() | cst.Set():
+            for element in node.elements[:MAX_ELEMENTS]:
+                held = resolve(element.value, frame)
+                found.append(items_of(held) if type(element) is cst.StarredElement else held)
+        case cst.ListComp() | cst.SetComp() | cst.GeneratorExp():
+            found.append(resolve(node.elt, frame))
+        case cst.BinaryOperation(operator=cst.Add()):
+            found += [items_of(resolve(side, frame)) for side in (node.left, node.right)]
     return _merge(found)
 
 
@@ -357,6 +368,8 @@ def _argument(binding: Argument, function: Frame) -> Values:
     scope, outside = function.scope, function.parent or function
     if binding.name == scope.receiver:
         is_class = scope.is_decorated("classmethod") or scope.name == "__new__"
+        if binding.annotation and (whole := instances(function.expression(binding.annotation), outside)):
+            return whole  # a mixin names the class that it is part of
         return (Class(outside) if is_class else Instance(outside),)
     declared = instances(function.expression(binding.annotation), outside) if binding.annotation else ()
     default = resolve(function.expression(binding.default), outside) if binding.default else ()
@@ -490,13 +503,11 @@ def _imported(binding: Imported, importer: Frame) -> Values:
 
 def _module_member(module: Module, name: str) -> Values:
     importer, path = module.importer, module.path
-    folder = (
-        path.removesuffix("__init__.py") if path.endswith("__init__.py") or not path.endswith(".py") else ""
-    )
+    folder = folder_of(path)
     frame = importer.program.module(path) if path.endswith(".py") else None
     if frame and name in frame.scope.bindings and (found := _variable(frame, name)):
         return found
-    if folder and (below := importer.layout.descend(folder.rstrip("/\\"), [name])):
+    if folder and (below := importer.layout.descend(folder, [name])):
         return (Module(below, importer),)
     return _star_imported(frame, name) if frame else ()
 

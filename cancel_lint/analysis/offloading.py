@@ -17,7 +17,7 @@ def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
     """The work that `call` runs in another thread."""
     if submission := submission_at(call, frame):
         return submission._replace(is_carried=_carries_context(submission, frame))
-    if last_name(call.func) not in frame.program.vocabulary.words["thread"]:
+    if last_name(call.func) not in frame.vocabulary.words["thread"]:
         return None
     for helper in callees(call, frame):
         for name, is_certain in _offloaded_parameters(helper.frame).items():
@@ -29,7 +29,7 @@ def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
 
 def offloading_decorator(function: Frame) -> ast.expr | None:
     """The decorator that makes each call of the function run in another thread."""
-    words = function.program.vocabulary.words["thread"]
+    words = function.vocabulary.words["thread"]
     for written in function.scope.decorators:
         decorator = function.expression(written)
         is_candidate = last_name(getattr(decorator, "func", decorator)) in words

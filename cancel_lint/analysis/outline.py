@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -182,6 +183,7 @@ class Scope:
                 for position, element in enumerate(target.elts):
                     bind(element, binding._replace(unpacking=(*binding.unpacking, position)))
 
+        has_walrus = self.is_function and ":=" in self.text
         for argument in self.arguments.values():
             found[argument.name].append(argument)
         for child in self.children:
@@ -212,7 +214,7 @@ class Scope:
                             bind(item.optional_vars, Assigned(item.context_expr, self, ("enter",)))
                 case ast.ExceptHandler(name=str(name)):
                     found.setdefault(name, [])
-                case ast.If() | ast.While() if self.is_function and ":=" in self.text:
+                case ast.If() | ast.While() if has_walrus:
                     for part in ast.walk(node.test):
                         if isinstance(part, ast.NamedExpr):
                             bind(part.target, Assigned(part.value, self))
@@ -230,6 +232,11 @@ class Outline:
         self._parsed_lines = self.lines if parsed_text == text else parsed_text.split("\n")
         self.top = Scope(tree, None, self)
         self.parsed: dict[object, Any] = {}  # CSTs of parts of this file, for later checks to reuse
+
+    @cached_property
+    def function_names(self) -> frozenset[str]:
+        """Of every function in the file, at any depth."""
+        return frozenset(re.findall(r"def +(\w+)", self.text))
 
     def column(self, line: int, offset: int) -> int:
         """`ast` counts UTF-8 bytes; we count code points."""

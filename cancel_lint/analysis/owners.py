@@ -56,8 +56,8 @@ def _reads_of_attribute(frame: Frame, place: Place) -> Iterator[Use]:
     if not frame.is_readable():
         yield Use(Act.ESCAPE, cst.Pass())
         return
-    for read in frame.body.find(cst.Attribute):
-        if read.attr.value == place.name and _may_be_same(resolve(read.value, frame), place):
+    for read in frame.body.attributes.get(place.name, ()):
+        if _may_be_same(resolve(read.value, frame), place):
             yield from Trail(frame).follow(read).uses
 
 
@@ -76,7 +76,7 @@ def _has_namesake_only(frame: Frame, place: Place) -> bool:
         f"{receiver}.{place.name}"
     ):
         return False
-    return not _may_be_same((Instance(frame.parent),), place)
+    return not _may_be_same(resolve(cst.Name(receiver), frame), place)
 
 
 def _may_be_same(holders: Values, place: Place) -> bool:
@@ -87,8 +87,8 @@ def _may_be_same(holders: Values, place: Place) -> bool:
         return not holders or not all(type(holder) is External for holder in holders)
     return any(
         # A mixin uses attributes that it leaves to others to set.
-        not any(own_attribute_bindings(ancestor, place.name) for ancestor in lineage(other))
-        or any(_is_shared(cls, other, place.name) for cls in ours)
+        not _sets(other, place.name)
+        or any(not _sets(cls, place.name) or _is_shared(cls, other, place.name) for cls in ours)
         for other in theirs
     )
 
@@ -102,3 +102,7 @@ def _is_shared(first: Frame, second: Frame, attribute: str) -> bool:
 
 def _classes(values: Values) -> list[Frame]:
     return [value.frame for value in values if isinstance(value, Instance | Class)]
+
+
+def _sets(cls: Frame, attribute: str) -> bool:
+    return any(own_attribute_bindings(ancestor, attribute) for ancestor in lineage(cls))

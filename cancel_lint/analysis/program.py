@@ -20,7 +20,7 @@ from cancel_lint.analysis.options import Options
 from cancel_lint.analysis.outline import Outline, Scope
 from cancel_lint.analysis.parsing import UnreadableError, parse_expression
 from cancel_lint.analysis.project import Outlines
-from cancel_lint.analysis.screen import Vocabulary
+from cancel_lint.analysis.vocabulary import Vocabulary, vocabulary_of
 from cancel_lint.analysis.workspace import Workspace
 
 P = ParamSpec("P")
@@ -31,12 +31,9 @@ UNKNOWN_EXPRESSION = cst.Ellipsis()
 
 
 class Program:
-    def __init__(
-        self, workspace: Workspace, outlines: Outlines, options: Options, vocabulary: Vocabulary
-    ) -> None:
+    def __init__(self, workspace: Workspace, outlines: Outlines, options: Options) -> None:
         self.workspace = workspace
         self.options = options
-        self.vocabulary = vocabulary
         self._outlines = outlines
         self._modules: dict[str, Frame | None] = {}
         self._frames: dict[Scope, Frame] = {}
@@ -86,6 +83,12 @@ class Frame:
         if self.parent:
             return self.module.layout
         return Layout(self.outline.path, self.outline.text, self.program.workspace)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        if self.parent:
+            return self.module.vocabulary
+        return vocabulary_of(self.outline.path, self.program.options, self.program.workspace)
 
     @cached_property
     def body(self) -> Body:

@@ -1,11 +1,13 @@
 """Tells a wait for tasks that are finished, or that the code has just cancelled, from any other wait."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import callees
+from cancel_lint.analysis.calls import callees, parameter_for
 from cancel_lint.analysis.flow import truth
+from cancel_lint.analysis.handles import Act, variable_uses
 from cancel_lint.analysis.library import each
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.outline import Assigned
@@ -26,18 +28,39 @@ _COPIES = each("{}", "list set tuple frozenset sorted reversed cast filter wait 
 
 def cancelling_call(awaited: cst.BaseExpression, frame: Frame) -> cst.Call | None:
     """An earlier call that cancels the awaited task, if there is one for each task awaited."""
-    if "cancel" not in frame.outline.text or not frame.holds(awaited):
+    if not frame.holds(awaited):
         return None
-    earlier = [
-        (call, names) for call, names in _cancels(frame) if frame.body.order(call) < frame.body.order(awaited)
-    ]
+    if type(awaited) is cst.Call and _is_cancel_helper(awaited, frame):
+        return awaited
     found = None
     for task in _tasks_in(awaited, frame):
-        names = set(_names_for(task, frame))
-        found = next((call for call, cancelled in reversed(earlier) if cancelled & names), None)
+        order, calls = frame.body.order, _cancels(frame)
+        cancels = [calls[name] for name in _names_for(task, frame) if name in calls]
+        earlier = [
+            each[count - 1] for each in cancels if (count := bisect_left(each, order(awaited), key=order))
+        ]
+        found = max(earlier, key=order, default=None)
         if found is None:
             return None
     return found
+
+
+def _is_cancel_helper(call: cst.Call, frame: Frame) -> bool:
+    """Whether it is given tasks, and cancels every one."""
+    tasks = [
+        given for given in call.args if not given.keyword and not isinstance(given.value, cst.BaseNumber)
+    ]
+    for helper in callees(call, frame)[:1] if tasks else ():
+        parameters = (
+            [parameter_for(given, call, helper) for given in tasks]
+            if ".cancel(" in helper.frame.scope.text
+            else [None]
+        )
+        return all(
+            each and any(use.act is Act.CANCEL for use in variable_uses(helper.frame, each.name))
+            for each in parameters
+        )
+    return False
 
 
 def is_finished(awaited: cst.BaseExpression, frame: Frame) -> bool:
@@ -77,25 +100,33 @@ def _tasks_in(awaited: cst.BaseExpression, frame: Frame) -> list[cst.BaseExpress
     return [awaited]
 
 
-@remembered(on_recursion=[])
-def _cancels(frame: Frame) -> list[tuple[cst.Call, set[str]]]:
-    """Each call that cancels tasks, with the names that those go by."""
-    found = []
-    for call in frame.body.evaluated(cst.Call) if frame.is_readable() else ():
-        name, receiver = last_name(call.func), receiver_of(call)
-        if name == "cancel" and receiver:
-            found.append((call, set(_names_for(receiver, frame))))
-        elif f"def {name}(" in frame.outline.text or "cancel" in name:
-            helpers = [
-                callee.frame for callee in callees(call, frame) if ".cancel(" in callee.frame.scope.text
-            ]
-            if helpers or "cancel" in name:
-                names = {n for given in call.args for n in _names_for(given.value, frame)}
-                names.update(
-                    n for helper in helpers for _, inner in _cancels(helper) for n in inner if "." in n
-                )
-                found.append((call, names))
+@remembered(on_recursion={})
+def _cancels(frame: Frame) -> dict[str, list[cst.Call]]:
+    """The calls that cancel tasks, in source order, under each name that those tasks go by."""
+    found: dict[str, list[cst.Call]] = {}
+    for call in (
+        frame.body.evaluated(cst.Call) if "cancel" in frame.outline.text and frame.is_readable() else ()
+    ):
+        for name in set(_cancelled_by(call, frame)):
+            found.setdefault(name, []).append(call)
     return found
+
+
+def _cancelled_by(call: cst.Call, frame: Frame) -> Iterator[str]:
+    name, receiver = last_name(call.func), receiver_of(call)
+    if name == "cancel" and receiver:
+        yield from _names_for(receiver, frame)
+        return
+    is_nearby = spelling(receiver) in ("", frame.scope.receiver) and name in _cancelling_helpers(frame.module)
+    if is_nearby or "cancel" in name:
+        yield from (each for given in call.args for each in _names_for(given.value, frame))
+        for helper in callees(call, frame):
+            yield from (each for each in _cancels(helper.frame) if "." in each)
+
+
+@remembered(on_recursion=frozenset())
+def _cancelling_helpers(module: Frame) -> frozenset[str]:
+    return frozenset(frame.scope.name for frame in module.mentioning_here("cancel", "."))
 
 
 def _names_for(node: cst.CSTNode | None, frame: Frame, depth: int = 5) -> Iterator[str]:

@@ -29,7 +29,7 @@ def scopes_entered(item: cst.WithItem, frame: Frame) -> list[External]:
 @remembered(on_recursion=[])
 def _scopes_entered(frame: Frame, item: cst.WithItem) -> list[External]:
     manager = item.item
-    if type(manager) is cst.Call and last_name(manager.func) not in frame.program.vocabulary.words["scope"]:
+    if type(manager) is cst.Call and last_name(manager.func) not in frame.vocabulary.words["scope"]:
         return []
     found = [
         value for value in resolve(manager, frame) if type(value) is External and value.name in CANCEL_SCOPES

@@ -1,17 +1,14 @@
 """Decides from text which functions a rule could fire in, so that the rest is never parsed by libcst."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Literal
 
 from cancel_lint.analysis.layout import Layout
-from cancel_lint.analysis.mentions import SEEDS, mentions, occurrences
-from cancel_lint.analysis.options import Options
+from cancel_lint.analysis.mentions import mentions, occurrences
 from cancel_lint.analysis.outline import Outline, Scope
-from cancel_lint.analysis.vocabulary import indirect_triggers
-from cancel_lint.analysis.workspace import Workspace
+from cancel_lint.analysis.stand_ins import AMBIENT_LIBRARIES
+from cancel_lint.analysis.vocabulary import Vocabulary
 
 Trigger = Literal["spawn", "cancel", "catch", "cleanup", "thread", "generator", "group", "token"]
 
@@ -22,61 +19,35 @@ _BARE_EXCEPT = re.compile(r"except[\s\\]*:")
 _WAIT = re.compile(r"\bawait\b|\basync\s+(?:with|for)\b")
 _JUMP = re.compile(r"\b(?:return|break|continue|raise)\b")
 _EXIT_VERDICT = re.compile(r"\braise +\w|\breturn +(?!None\b|False\b)\S")
+# A spawn that is awaited on the spot, or the definition of a wrapper.
+_SETTLED = re.compile(r"\s*(?:(?:[\w.]+ = )?await +[\w.]*|def +|async def +)")
 _WITH = re.compile(r"\bwith\b")
 
 
-class Vocabulary:
-    """For each topic, the words that can stand for it in one file."""
-
-    def __init__(self, entries: Iterable[str]) -> None:
-        self.words: dict[str, set[str]] = defaultdict(set, {topic: set(SEEDS[topic]) for topic in SEEDS})
-        for entry in entries:
-            topic, _, word = entry.partition(":")
-            self.words[topic].add(word)
-        self.has_ambient_context = "ambient" in self.words["mark"]
-        self.has_thread_locals = "local" in self.words["mark"]
-        self.has_tokens = "tokens" in self.words["mark"]
-        if self.has_tokens:
-            self.words["scope"].update(self.words["runtime"])
-
-
-_shared_vocabulary = lru_cache(maxsize=64)(Vocabulary)
-
-
-def vocabulary_for(layout: Layout, options: Options, workspace: Workspace) -> Vocabulary:
-    known = {f"spawn:{name.rpartition('.')[2]}" for name in options.spawners}
-    known |= {f"token:{name.rpartition('.')[2]}" for name in options.token_types}
-    known |= {"mark:tokens"} if options.token_types else set()
-    known |= {"mark:ambient"} if options.context_readers else set()
-    configured = " ".join(sorted(known))
-    packages, loose = layout.neighbours
-    for package in packages:
-        known.update(workspace.vocabulary(package, configured))
-    if packages != [layout.package] or loose or not workspace.scans(layout.path):
-        # Wrappers here may wrap those of another package.
-        texts = [workspace.text(path) or "" for path in {layout.path, *loose}]
-        known.update(indirect_triggers(texts, " ".join(known)))
-    return _shared_vocabulary(frozenset(known))
-
-
 class Screen:
-    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, text: str, vocabulary: Vocabulary, layout: Layout) -> None:
         self._text = text
         self._words = vocabulary.words
         self._vocabulary = vocabulary
+        self._layout = layout
 
     def hits(self, trigger: Trigger) -> list[int]:
         """Offsets at which the trigger may be."""
         text = self._text
         match trigger:
             case "spawn":
-                return self._find(self._words["spawn"])
+                plain = self._find(self._words["spawn"] - self._words["awaited-spawn"])
+                loose = [at for at in plain if not _SETTLED.fullmatch(text, text.rfind("\n", 0, at) + 1, at)]
+                return loose + self._find(self._words["awaited-spawn"])
             case "cancel":
                 return self._find(["cancel"])
-            case "thread" if self._vocabulary.has_ambient_context:
-                pools = _POOL_METHODS if self._may_hold_pool() else ()
-                copying = ("to_thread",) if self._vocabulary.has_thread_locals else ()
-                return self._find([*self._words["thread"], *pools, *copying])
+            case "thread":
+                found = self._find(
+                    [*self._words["thread"], *["to_thread"] * self._vocabulary.has_thread_locals]
+                )
+                if found or "Pool" in text or "pool." in text or "xecutor" in text:
+                    found += [at for at in self._find(_POOL_METHODS) if text[at - 1] == "."]
+                return found if found and self._may_read_ambient_context() else []
             case "catch" | "cleanup" if "async" in text or (
                 trigger == "catch" and self._has_synchronous_catch()
             ):
@@ -130,9 +101,11 @@ class Screen:
             or ("contextmanager" in text and "yield" in text)
         )
 
-    def _may_hold_pool(self) -> bool:
-        lowered = self._text.lower()
-        return "pool" in lowered or "executor" in lowered or bool(self._find(self._words["thread"]))
+    def _may_read_ambient_context(self) -> bool:
+        """The vocabulary looks only a few imports deep, and the work may call further."""
+        if self._vocabulary.has_ambient_context or not self._layout.package:
+            return True
+        return any(self._layout.files_mentioning(word) for word in (*AMBIENT_LIBRARIES, "local()"))
 
     def _find(self, words: Iterable[str]) -> list[int]:
         return [at for word in words for at in mentions(self._text, word)]

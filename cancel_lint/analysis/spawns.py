@@ -5,7 +5,7 @@ from functools import cached_property
 import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, with_arguments
-from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler
+from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler, trail_from
 from cancel_lint.analysis.library import GROUPS, LOOP, PARTIAL, SPAWNS
 from cancel_lint.analysis.names import is_configured, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
@@ -24,28 +24,36 @@ class Spawn:
 
     @cached_property
     def trail(self) -> Trail:
-        trail = Trail(self.frame)
-        return trail.follow(self._handle) if self._handle else trail
+        return trail_from(self._handle, self.frame) if self._handle else Trail(self.frame)
 
     @cached_property
-    def stores(self) -> list[Use]:
-        return [use for use in self.trail.uses if use.place]
+    def is_threadsafe(self) -> bool:
+        return bool(self.trail.stores) and is_external(self.call, self.frame, ["concurrent.futures.Future()"])
 
-    @cached_property
-    def owning_stores(self) -> list[Use]:
-        # Only the future of another thread's loop can be waited for with `result()`.
-        is_threadsafe = is_external(self.call, self.frame, ["concurrent.futures.Future()"])
-        acts = OWNING | {Act.RESULT} if is_threadsafe else OWNING
-        return [use for use in self.stores if use.place and is_reached(use.place, acts)]
+    @property
+    def is_owned(self) -> bool:
+        """Kept somewhere from which it is cancelled or awaited."""
+        return bool(owning_stores(self.trail, self.is_threadsafe))
 
     @property
     def is_dropped(self) -> bool:
-        return self.trail.acts() <= {Act.DROP} and self.trail.carriers <= {"_"}
+        return self.trail.acts <= {Act.DROP} and self.trail.carriers <= {"_"}
 
     @property
     def is_only_stored(self) -> bool:
         """Kept beyond the function, and neither cancelled nor waited for within it."""
-        return bool(self.stores) and self.trail.acts() <= {Act.STORE, Act.DROP, Act.RESULT}
+        return bool(self.trail.stores) and self.trail.acts <= {Act.STORE, Act.DROP, Act.RESULT}
+
+
+def owning_stores(trail: Trail, is_threadsafe: bool) -> list[Use]:
+    return _owning_stores(trail.frame, trail, is_threadsafe)
+
+
+@remembered(on_recursion=[])
+def _owning_stores(frame: Frame, trail: Trail, is_threadsafe: bool) -> list[Use]:
+    # Only the future of another thread's loop can be waited for with `result()`.
+    acts = OWNING | {Act.RESULT} if is_threadsafe else OWNING
+    return [use for use in trail.stores if use.place and is_reached(use.place, acts)]
 
 
 @remembered(on_recursion=None)
@@ -72,7 +80,7 @@ def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
 def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:
     """The task that `call` starts outside any group."""
     name = last_name(call.func)
-    is_candidate = name in frame.program.vocabulary.words["spawn"] or name == "map" or is_scheduler(call)
+    is_candidate = name in frame.vocabulary.words["spawn"] or name == "map" or is_scheduler(call)
     return _spawn_at(frame, call) if is_candidate else None
 
 
@@ -94,7 +102,7 @@ def _unwrap_partial(callback: cst.BaseExpression, frame: Frame) -> cst.BaseExpre
 
 
 def _is_spawner(function: cst.BaseExpression, frame: Frame) -> bool:
-    if last_name(function) not in frame.program.vocabulary.words["spawn"]:
+    if last_name(function) not in frame.vocabulary.words["spawn"]:
         return False
     values = resolve(function, frame)
     if any(type(value) is External and value.name in SPAWNS for value in values):
@@ -123,7 +131,7 @@ def _hands_over_task(function: Frame) -> bool:
     """Whether it returns a task that it has started and that nobody else looks after."""
     return function.is_readable() and any(
         any(use.act is Act.RETURN and type(use.node) is cst.Return for use in spawn.trail.uses)
-        and spawn.trail.acts().isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
-        and not spawn.owning_stores
+        and spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
+        and not spawn.is_owned
         for spawn in spawns_in(function)
     )

@@ -37,7 +37,7 @@ def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
         return _to_pool(call, 0, receiver, frame)
     if name in ("to_thread", "run_sync") and call.args and is_external(call.func, frame, THREAD_CALLS):
         return Submission(call, call.args[0].value, [given.value for given in call.args[1:]], is_carried=True)
-    if name in frame.program.vocabulary.words["thread"]:
+    if name in frame.vocabulary.words["thread"]:
         return _to_thread(call, frame)
     return None
 

@@ -34,7 +34,7 @@ def cancellation_points(
     points += [loop for loop in body.find(cst.CompFor, own) if loop.asynchronous]
     if (pauses := body.find(cst.Yield, own)) and is_context_manager(frame):
         points += pauses  # the block's cancellation is thrown in here
-    if frame.program.vocabulary.has_tokens:
+    if frame.vocabulary.has_tokens:
         points += [call for call in body.evaluated(cst.Call, own) if _checks_token(call, frame)]
     return points
 
@@ -61,7 +61,7 @@ def may_suspend(awaited: cst.BaseExpression, frame: Frame) -> bool:
         return True
     if is_runtime_cleanup(awaited, frame):
         return False
-    if f"def {last_name(awaited.func)}(" not in frame.outline.text:
+    if last_name(awaited.func) not in frame.outline.function_names:
         return True
     targets = resolve(awaited.func, frame)
     return not targets or not all(
@@ -70,7 +70,7 @@ def may_suspend(awaited: cst.BaseExpression, frame: Frame) -> bool:
 
 
 def is_runtime_cleanup(call: cst.Call, frame: Frame) -> bool:
-    return frame.program.vocabulary.has_tokens and is_external(call.func, frame, [f"{RUNTIME}.cleanup"])
+    return frame.vocabulary.has_tokens and is_external(call.func, frame, [f"{RUNTIME}.cleanup"])
 
 
 def _runs_straight_through(callee: Function) -> bool:

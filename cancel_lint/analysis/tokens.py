@@ -80,7 +80,7 @@ def token_parameters(function: Frame) -> list[tuple[Argument, Kind]]:
 @remembered(on_recursion=[])
 def given_tokens(frame: Frame) -> list[Held]:
     """Those that come from the caller: parameters first, then attributes of `self`."""
-    if not (frame.program.vocabulary.has_tokens and frame.scope.is_function):
+    if not (frame.vocabulary.has_tokens and frame.scope.is_function):
         return []
     found = [Held(p.name, kind, _may_be_none(p), True) for p, kind in token_parameters(frame)]
     receiver = frame.scope.receiver
@@ -99,7 +99,7 @@ def given_tokens(frame: Frame) -> list[Held]:
 
 def held_at(node: cst.CSTNode, frame: Frame) -> Held | None:
     """The token to use at `node`: the innermost open scope's, or else the caller's. None in a `Shield`."""
-    if not frame.program.vocabulary.has_tokens:
+    if not frame.vocabulary.has_tokens:
         return None
     held = None
     for item in enclosing_items(node, frame.body):
@@ -189,7 +189,7 @@ def tokens_in(code: cst.CSTNode, frame: Frame) -> list[cst.BaseExpression]:
 
 def carries_token(code: cst.CSTNode, frame: Frame) -> bool:
     """Whether `code` has a token in it, or runs something that has one: a closure, a method, a partial."""
-    if not frame.program.vocabulary.has_tokens:
+    if not frame.vocabulary.has_tokens:
         return False
     if tokens_in(code, frame):
         return True
@@ -269,4 +269,4 @@ def _may_be_none(parameter: Argument) -> bool:
 def _may_name_token(annotation: ast.expr, frame: Frame) -> bool:
     """Spares resolving every annotation, and with that reading every imported module."""
     written = " ".join(frame.outline.lines[annotation.lineno - 1 : annotation.end_lineno])
-    return "Token" in written or any(word in written for word in frame.program.vocabulary.words["token"])
+    return "Token" in written or any(word in written for word in frame.vocabulary.words["token"])

@@ -1,117 +1,121 @@
-"""Finds the project's own names that may stand for a trigger: aliases, wrappers and helpers.
+"""The words that can stand for a trigger in a file: library names, and the project's own for them.
 
-This reads a whole package for every file checked, so it searches text and parses only the few
-functions around a hit. It may name too much, which only costs time: the analysis resolves each name.
+A file can use only what it defines or imports, so this follows imports and never reads a whole
+package. It may name too much, which only costs time: the analysis resolves each name.
 """
 
-import re
-from collections.abc import Iterator
+from __future__ import annotations
+
+import os
+from collections import defaultdict
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cancel_lint.analysis.mentions import ALL_SEEDS, SEEDS, import_alias, mentions, seed_mentions
-from cancel_lint.analysis.wrappers import WRAPPER_TESTS, FunctionText, enclosing_functions
+from cancel_lint.analysis.layout import Layout
+from cancel_lint.analysis.mentions import SEEDS
+from cancel_lint.analysis.options import Options
+from cancel_lint.analysis.stand_ins import Entries, stand_ins
 
-# Common words, which mean something to us only in a package that has the "tokens" mark.
-TOKEN_SEEDS = {
-    "runtime": ("Scope", "Shield", "Group"),
-    "token": ("Token", "CancellationToken", "AbstractToken"),
-}
-# Words whose presence anywhere in a package switches a family of rules on.
-MARKS = {
-    "ambient": ("contextvars", "flask", "opentelemetry", "structlog", "loguru"),
-    "tokens": ("cancel_lint", "CancellationToken", "cantok"),
-}
-MAX_ROUNDS = 3  # wrappers of wrappers
-MAX_NAMESAKES = 2
-MAX_ALIAS_LENGTH = 4000
+if TYPE_CHECKING:
+    from cancel_lint.analysis.workspace import Question, Workspace
 
-_ASSIGNED = re.compile(r"[ \t]*(?:\w+\.)*(\w+)\s*(?::[^=\n]*)?=(?!=)")
-_PLAIN_VALUE = re.compile(r"[\s(]*(?:(?:\w+\.)?partial\(\s*)?(?:\w+(?:\(\))?\.)*")
-_TYPE_VALUE = re.compile(r"[\s\w.|\[\"']*")
-_CLASS_LIST = re.compile(r"(?:[\s,*+.)\[\]]|\w++(?:\(\))?|(?<!\w)\(|#[^\n]*+)*+")
-_DEFAULT = re.compile(r"\bdef\b.*[(,]\s*(\w+)\s*(?::[^=]*)?=\s*(?:[(\[][\w.,\s]*|[\w.]*)$")
-_SUBCLASS = re.compile(r"\s*class\s+(\w+)[^:]*")
+MAX_IMPORT_DEPTH = 3
 
 
-class _StandIn(NamedTuple):
-    name: str
-    is_shared: bool = True  # other modules can use it, and build on it in turn
+class Vocabulary:
+    def __init__(self, entries: Entries) -> None:
+        self.words: dict[str, set[str]] = defaultdict(set, {topic: set(SEEDS[topic]) for topic in SEEDS})
+        for entry in entries:
+            topic, _, word = entry.partition(":")
+            self.words[topic].add(word)
+        self.has_ambient_context = "ambient" in self.words["mark"]
+        self.has_thread_locals = "local" in self.words["mark"]
+        self.has_tokens = "tokens" in self.words["mark"]
+        self.words["scope"] |= self.words["runtime"]
+        self.words["spawn"] |= self.words["awaited-spawn"]
 
 
-def indirect_triggers(texts: list[str], known: str) -> list[str]:
-    """The "topic:word" entries that `texts` add to the seeds and to the space-separated ones in `known`."""
-    start = {f"{topic}:{word}" for topic, words in SEEDS.items() for word in words} | set(known.split())
-    found = {mark for text in texts for mark in _marks(text)}
-    if "mark:tokens" in found | start:
-        found |= {f"{topic}:{word}" for topic, words in TOKEN_SEEDS.items() for word in words}
-    searched = set[str]()
-    fresh = {entry for entry in start | found if not entry.startswith("mark:")}
-    for _ in range(MAX_ROUNDS):
-        searched |= fresh
-        stand_ins = {pair for entry in fresh for pair in _stand_ins(entry, texts)}
-        found.update(entry for entry, _ in stand_ins)
-        shared = {entry for entry, is_shared in stand_ins if is_shared} - searched
-        fresh = {entry for entry in shared if _is_distinctive(entry.partition(":")[2], texts)}
-    return sorted(found - start)
+def vocabulary_of(path: str, options: Options, workspace: Workspace) -> Vocabulary:
+    return _vocabulary(workspace.vocabulary(path, _configured(options)))
 
 
-def _is_distinctive(name: str, texts: list[str]) -> bool:
-    """Building on a wrapper called `close` or `run` would take in half the package."""
-    definition = f"def {name}("
-    return sum(text.count(definition) for text in texts) <= MAX_NAMESAKES
+_vocabulary = lru_cache(maxsize=1024)(Vocabulary)
 
 
-@lru_cache(maxsize=20_000)  # an editor asks again after each keystroke
-def _marks(text: str) -> list[str]:
-    found = [f"mark:{mark}" for mark, words in MARKS.items() if any(word in text for word in words)]
-    has_local = "threading" in text and re.search(
-        r"from threading import\s*(\([^)]*|.*)\blocal\b|\.local\b", text
-    )
-    return [*found, "mark:ambient", "mark:local"] if has_local else found
+@lru_cache
+def _configured(options: Options) -> str:
+    entries = {f"spawn:{name.rpartition('.')[2]}" for name in options.spawners}
+    entries |= {f"token:{name.rpartition('.')[2]}" for name in options.token_types}
+    entries |= {"mark:tokens"} if options.token_types else set()
+    entries |= {"mark:ambient"} if options.context_readers else set()
+    return " ".join(sorted(entries))
 
 
-def _stand_ins(entry: str, texts: list[str]) -> Iterator[tuple[str, bool]]:
-    topic, _, word = entry.partition(":")
-    for text in texts:
-        if word in (seed_mentions(text) if word in ALL_SEEDS else text):
-            yield from (
-                (f"{topic}:{name}", is_shared) for name, is_shared in _stand_ins_within(text, topic, word)
-            )
+class Known(NamedTuple):
+    own: Entries
+    exported: Entries
+    # What these rest on: whole packages, by their folders, and single questions about anything else.
+    grounds: frozenset[str | Question]
 
 
-@lru_cache(maxsize=20_000)
-def _stand_ins_within(text: str, topic: str, word: str) -> frozenset[_StandIn]:
-    found = set()
-    functions: set[FunctionText] = set()
-    for at in mentions(text, word):
-        line_start = text.rfind("\n", 0, at) + 1
-        if topic == "catch" and (default := _DEFAULT.search(text, line_start, at)):
-            found.add(_StandIn(default[1], False))
-        if text[line_start:at].lstrip().startswith(("except", "def ", "async def ", "#", "raise ", ">>>")):
-            continue
-        is_called = text.startswith("(", at + len(word))
-        is_named = not is_called and not text.startswith(".", at + len(word))
-        if (is_named or word == "get_cancelled_exc_class") and (alias := _alias_at(text, at, topic, word)):
-            found.add(alias)
-        if is_called and topic in WRAPPER_TESTS:
-            functions.update(enclosing_functions(text, line_start))
-    wrappers = [each for each in functions if each.name[:2] != "__" and WRAPPER_TESTS[topic](each, word)]
-    return frozenset((*found, *(_StandIn(each.name, each.margin <= 4) for each in wrappers)))
+class Lexicon:
+    """Works out each file's entries once, however many files import it."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._imports: dict[str, tuple[list[str], frozenset[str | Question]]] = {}
+        self._known: dict[str, dict[tuple[int, str], Known]] = defaultdict(dict)
+        self._edited: set[str] = set()
+
+    def clear(self) -> None:
+        self._imports.clear()
+        self._known.clear()
+
+    def note_edit(self, path: str) -> None:
+        self._edited.add(path)
+
+    def of(self, path: str, configured: str) -> Known:
+        while self._edited:
+            self._review(self._edited.pop())
+        return self._of(path, MAX_IMPORT_DEPTH, configured)
+
+    def _review(self, path: str) -> None:
+        """Most keystrokes change nothing that other files can see, and then all else still holds."""
+        self._imports.pop(path, None)
+        before = self._known.pop(path, {})
+        if path.endswith("__init__.py") or any(
+            self._of(path, *key)[1:] != before[key][1:] for key in sorted(before)
+        ):
+            self.clear()
+
+    def _of(self, path: str, depth: int, configured: str) -> Known:
+        known = self._known[path].get((depth, configured))
+        if known is None:
+            imports, grounds = self._imports_of(path) if depth else ([], self._grounds_for_text(path))
+            below = [self._of(imported, depth - 1, configured) for imported in imports]
+            inherited = frozenset(configured.split()).union(*(each.exported for each in below))
+            own, exported = stand_ins(self._workspace.peek(path) or "", inherited)
+            known = Known(own, exported, grounds.union(*(each.grounds for each in below)))
+            self._known[path][depth, configured] = known
+        return known
+
+    def _grounds_for_text(self, path: str) -> frozenset[str | Question]:
+        with self._workspace.listening() as asked:
+            package = Layout(path, self._workspace.text(path) or "", self._workspace).package
+        return _by_package(asked, package)
+
+    def _imports_of(self, path: str) -> tuple[list[str], frozenset[str | Question]]:
+        if path not in self._imports:
+            with self._workspace.listening() as asked:
+                layout = Layout(path, self._workspace.text(path) or "", self._workspace)
+                imports, package = layout.imported_files(), layout.package
+            self._imports[path] = imports, _by_package(asked, package)
+        return self._imports[path]
 
 
-def _alias_at(text: str, at: int, topic: str, word: str) -> _StandIn | None:
-    if name := import_alias(text, at, word):
-        return _StandIn(name)
-    start = text.rfind("\n", 0, at) + 1
-    if topic != "catch" and (subclass := _SUBCLASS.fullmatch(text, start, at)):
-        return _StandIn(subclass[1])
-    value = {"catch": _CLASS_LIST, "token": _TYPE_VALUE}.get(topic, _PLAIN_VALUE)
-    while not (assigned := _ASSIGNED.match(text, start, at)):  # a tuple may have a line for each class
-        if not start or at - start > MAX_ALIAS_LENGTH or not value.fullmatch(text, start, at):
-            return None
-        start = text.rfind("\n", 0, start - 1) + 1
-    is_global = not text[start].isspace()
-    if value.fullmatch(text, assigned.end(), at) and (is_global or word in ALL_SEEDS or topic == "catch"):
-        return _StandIn(assigned[1], is_global)
-    return None
+def _by_package(asked: set[Question], package: str | None) -> frozenset[str | Question]:
+    if package is None:
+        return frozenset(asked)
+    inside = package + os.sep
+    outside = (each for each in asked if each.kind == "root" or not (each.path + os.sep).startswith(inside))
+    return frozenset([package, *outside])

@@ -12,14 +12,19 @@ from cancel_lint.analysis.library import LOG_METHODS, LOOP, RUNTIME_SCOPES, SPAW
 from cancel_lint.analysis.names import is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import scopes_entered
+from cancel_lint.analysis.suspension import may_suspend
 from cancel_lint.analysis.syntax import last_name, receiver_of, spelling
 from cancel_lint.analysis.tokens import Kind, carries_token, is_token, keeps_its_arguments, kind_of, tokens_in
-from cancel_lint.analysis.values import Class, Code, Container, External
+from cancel_lint.analysis.values import Class, Code, Container, External, Parameter
 
 _EFFECTS = (
     *("builtins.open", "builtins.input", "time.sleep", "subprocess.", "socket.", "shutil.", "sqlite3."),
     *(
         "urllib.request.",
+        "requests.get",
+        "requests.post",
+        "httpx.get",
+        "httpx.post",
         "smtplib.",
         "ftplib.",
         "tempfile.",
@@ -32,9 +37,11 @@ _EFFECTS = (
     *("concurrent.futures.ThreadPoolExecutor().", "queue.Queue().get", "io.IOBase().", f"{LOOP}.run_"),
 )
 _FILE_METHODS = each("{}", "open read_text read_bytes write_text write_bytes unlink mkdir rmdir rename touch")
-_QUIET_LIBRARIES = ("cancel_lint", "cantok", "loguru", "structlog", "opentelemetry", "pydantic", "attr")
+_QUIET_LIBRARIES = sys.stdlib_module_names | each(
+    "{}", "cancel_lint cantok loguru structlog opentelemetry pydantic attr"
+)
 # Methods of strings and collections, and other names that only ever look or describe.
-_QUIET_METHODS = LOG_METHODS | each(
+_QUIET_METHODS = each(
     "{}",
     "append extend insert add discard remove pop popleft update setdefault get keys values items copy clear"
     " sort reverse index count join split rsplit splitlines partition rpartition strip lstrip rstrip lower"
@@ -55,49 +62,53 @@ def first_work(step: Step, frame: Frame) -> cst.CSTNode | None:
         return None
     if type(own) is cst.WithItem and scopes_entered(own, frame):
         return None
+    if type(own) is cst.WithItem and step.follow(Way.CANCEL) and type(own.item) is cst.Call:
+        return own.item
     return next(work_in(own, frame), None)
 
 
 def work_in(code: cst.CSTNode, frame: Frame) -> Iterator[cst.Await | cst.Call]:
-    yield from frame.body.find(cst.Await, code)
-    yield from (call for call in frame.body.evaluated(cst.Call, code) if _is_work(call, frame))
-
-
-def _is_work(call: cst.Call, frame: Frame) -> bool:
-    targets = resolve(call.func, frame)
-    name = last_name(call.func)
-    if functions := as_functions(targets):
-        return any(_does_work(function.frame) for function in functions)
-    for target in targets:
-        if type(target) is External:
-            return _is_library_work(target.name, name)
-        if type(target) is Class or (type(target) is Code and type(target.node) is cst.Lambda):
-            return False
-    receiver = receiver_of(call)
-    if any(type(value) in (Code, Container) for value in resolve(receiver, frame)):
-        return False
-    is_store = (
-        name in ("get", "update", "add", "insert", "remove") and type(frame.body.parent(call)) is cst.Expr
+    body = frame.body
+    yield from (wait for wait in body.find(cst.Await, code) if may_suspend(wait.expression, frame))
+    yield from (
+        call for call in body.evaluated(cst.Call, code) if _is_work(call, frame, frame.scope.is_async)
     )
-    if is_store and any(value for value in resolve(receiver, frame) if type(value) is not External):
-        return True  # on an object that we were given, and that is no collection as far as we know
-    return not (name in _QUIET_METHODS or name.lstrip("_").startswith(_QUIET_PREFIXES) or name[:1].isupper())
 
 
-def _is_library_work(name: str, method: str) -> bool:
-    if name.startswith(_EFFECTS) or name in SPAWNS or name.endswith((".start_soon", "Group().create_task")):
-        return True
-    library = name.partition(".")[0]
-    if library == "pathlib":
-        return method in _FILE_METHODS
-    if library in sys.stdlib_module_names or library in _QUIET_LIBRARIES:
+def _is_work(call: cst.Call, frame: Frame, is_async: bool) -> bool:
+    """In async code slow work is awaited, so a plain call whose result is used is taken for set-up."""
+    targets, name, receiver = resolve(call.func, frame), last_name(call.func), receiver_of(call)
+    if name in LOG_METHODS or "logger" in spelling(receiver).lower():
         return False
-    is_quiet = method in _QUIET_METHODS and not (method == "get" and library in ("requests", "httpx"))
-    return not (is_quiet or method.startswith(_QUIET_PREFIXES) or method[:1].isupper())
+    if functions := as_functions(targets):
+        return any(_does_work(function.frame, is_async) for function in functions)
+    names = [target.name for target in targets if type(target) is External]
+    if any(_has_effect(each, name) for each in names):
+        return True
+    if any(each.partition(".")[0] in _QUIET_LIBRARIES for each in names) or name[:1].isupper():
+        return False
+    holders = (*targets, *resolve(receiver, frame))
+    if any(type(value) in (Class, Code, Container) for value in holders) and not any(
+        type(v) is Parameter for v in targets
+    ):
+        return False
+    is_for_effect = type(frame.body.parent(call)) is cst.Expr
+    is_given = any(type(value) is Parameter for value in holders)
+    if name in _QUIET_METHODS:
+        return is_given and is_for_effect and name in ("update", "insert", "remove")
+    return not name.lstrip("_").startswith(_QUIET_PREFIXES) and (is_for_effect or not is_async)
+
+
+def _has_effect(name: str, method: str) -> bool:
+    if name.startswith("pathlib."):
+        return method in _FILE_METHODS
+    return (
+        name.startswith(_EFFECTS) or name in SPAWNS or name.endswith((".start_soon", "Group().create_task"))
+    )
 
 
 @remembered(on_recursion=False)
-def _does_work(function: Frame) -> bool:
+def _does_work(function: Frame, is_async: bool) -> bool:
     scope = function.scope
     if (
         scope.is_async
@@ -107,13 +118,10 @@ def _does_work(function: Frame) -> bool:
     ):
         return False  # a call only builds the coroutine, generator or object
     if is_placeholder(function):
-        return not scope.name.lstrip("_").startswith(_QUIET_PREFIXES)
-    raises = function.body.find(cst.Raise)
-    calls = function.body.evaluated(cst.Call)
-    return any(
-        _is_work(call, function) and not any(function.body.encloses(r, call) for r in raises)
-        for call in calls
-    )
+        return not (is_async or scope.results or scope.name.lstrip("_").startswith(_QUIET_PREFIXES))
+    body = function.body
+    calls = (call for call in body.evaluated(cst.Call) if not body.enclosing(call, cst.Raise))
+    return any(_is_work(call, function, is_async) for call in calls)
 
 
 def consults_token(step: Step, frame: Frame) -> bool:

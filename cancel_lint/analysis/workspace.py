@@ -1,14 +1,15 @@
 """The one way that the analysis looks at the disk, so that a result knows what it depends on."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 from zlib import adler32, crc32
 
 from cancel_lint.analysis.decoding import read_source
 from cancel_lint.analysis.parsing import UnreadableError
-from cancel_lint.analysis.vocabulary import indirect_triggers
+from cancel_lint.analysis.stand_ins import Entries
+from cancel_lint.analysis.vocabulary import Lexicon
 
 
 class Question(NamedTuple):
@@ -18,8 +19,8 @@ class Question(NamedTuple):
     listing     the names in the folder `path` that matter to an import; a subfolder's ends in "/"
     root        the nearest folder at or above `path` that looks like the top of a project
     search      which Python files below the folder `path` contain `word`
-    vocabulary  the helper names that Python files below the folder `path` define, given the
-                space-separated ones that are already known in `word`
+    vocabulary  one file's trigger words, as far as they rest on Python files below the folder `path`;
+                `word` has the configured ones, a line break, and that file's path
     """
 
     kind: Literal["text", "listing", "root", "search", "vocabulary"]
@@ -40,40 +41,51 @@ class Workspace:
         self._texts: dict[str, str | None] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._trees: dict[str, list[str]] = {}
-        self._scans: dict[Question, tuple[str, ...]] = {}
+        self._searches: dict[Question, tuple[str, ...]] = {}
+        self._roots: dict[str, str | None] = {}
+        self._lexicon = Lexicon(self)
 
     def overlay(self, path: str, text: str | None) -> None:
         """Read `text` in place of the file, as for an editor's buffer. None goes back to the disk."""
-        before = self._read(path)
+        before = self.peek(path)
         if text is None:
             self._overlays.pop(path, None)
         else:
             self._overlays[path] = text
-        if self._read(path) != before:
-            self._drop_scans(path)
+        if (after := self.peek(path)) != before:
+            self._lexicon.note_edit(path)
+            for search in list(self._searches):
+                if (search.word in (before or "")) != (search.word in (after or "")):
+                    del self._searches[search]
 
     @contextmanager
-    def reading(self, path: str, text: str) -> Iterator[set[Question]]:
-        """Stand `text` in for a file during one check, and collect the questions asked meanwhile."""
+    def reading(self, path: str, text: str) -> Iterator[None]:
+        """Stand `text` in for a file during one check."""
         before = self._overlays.get(path)
         self.overlay(path, text)
-        self.asked = set()
+        try:
+            yield
+        finally:
+            self.overlay(path, before)
+
+    @contextmanager
+    def listening(self) -> Iterator[set[Question]]:
+        """Collects the questions asked meanwhile, in place of any outer listener."""
+        outer, self.asked = self.asked, set()
         try:
             yield self.asked
         finally:
-            self.asked = set()
-            self.overlay(path, before)
+            self.asked = outer
 
     def forget(self, path: str) -> None:
         """The file has been changed, created or deleted."""
         self._texts.pop(path, None)
-        self._listings.clear()
-        self._trees.clear()
-        self._drop_scans(path)
+        for remembered in (self._listings, self._trees, self._roots, self._searches, self._lexicon):
+            remembered.clear()
 
     def text(self, path: str) -> str | None:
         self.asked.add(Question("text", path))
-        return self._read(path)
+        return self.peek(path)
 
     def listing(self, folder: str) -> frozenset[str]:
         self.asked.add(Question("listing", folder))
@@ -81,26 +93,22 @@ class Workspace:
 
     def project_root(self, folder: str) -> str | None:
         self.asked.add(Question("root", folder))
-        while self._list(folder).isdisjoint(ROOT_MARKERS):
-            if folder == (folder := os.path.dirname(folder)):
-                return None
-        return folder
+        return self._root(folder)
 
     def search(self, folder: str, word: str) -> tuple[str, ...]:
-        return self._scan(
-            Question("search", folder, word),
-            lambda: [path for path in self.python_files(folder) if word in (self._read(path) or "")],
-        )
+        self.asked.add(question := Question("search", folder, word))
+        if question not in self._searches:
+            files = self.python_files(folder)
+            self._searches[question] = tuple(path for path in files if word in (self.peek(path) or ""))
+        return self._searches[question]
 
-    def vocabulary(self, folder: str, known: str) -> tuple[str, ...]:
-        return self._scan(
-            Question("vocabulary", folder, known),
-            lambda: indirect_triggers([self._read(path) or "" for path in self.python_files(folder)], known),
+    def vocabulary(self, path: str, configured: str) -> Entries:
+        known = self._lexicon.of(path, configured)
+        self.asked.update(
+            Question("vocabulary", ground, f"{configured}\n{path}") if isinstance(ground, str) else ground
+            for ground in known.grounds
         )
-
-    def scans(self, path: str) -> bool:
-        """Whether `search` and `vocabulary` see this file; an unsaved or oddly named one they do not."""
-        return os.path.basename(path) in self.listing(os.path.dirname(path))
+        return known.own
 
     def digest(self, question: Question) -> str:
         """A short form of today's answer. A result still holds if all its digests do."""
@@ -114,7 +122,10 @@ class Workspace:
             case "search":
                 answer = "\0".join(self.search(question.path, question.word))
             case "vocabulary":
-                answer = "\0".join(self.vocabulary(question.path, question.word))
+                configured, _, path = question.word.partition("\n")
+                known = self._lexicon.of(path, configured)
+                # A new import brings new grounds, which an old result would not watch.
+                answer = "\0".join(sorted([*known.own, *map(str, known.grounds)]))
         if answer is None:
             return ""
         data = answer.encode(errors="surrogatepass")
@@ -133,7 +144,8 @@ class Workspace:
             self._trees[folder] = files
         return self._trees[folder]
 
-    def _read(self, path: str) -> str | None:
+    def peek(self, path: str) -> str | None:
+        """As `text`, for a caller that accounts for the dependency in another way."""
         if path in self._overlays:
             return self._overlays[path]
         if path not in self._texts:
@@ -152,15 +164,12 @@ class Workspace:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
 
-    def _scan(self, question: Question, compute: Callable[[], list[str]]) -> tuple[str, ...]:
-        self.asked.add(question)
-        if question not in self._scans:
-            self._scans[question] = tuple(compute())
-        return self._scans[question]
-
-    def _drop_scans(self, path: str) -> None:
-        for question in [scan for scan in self._scans if path.startswith(scan.path)]:
-            del self._scans[question]
+    def _root(self, folder: str) -> str | None:
+        if folder not in self._roots:
+            parent = os.path.dirname(folder)
+            is_root = not self._list(folder).isdisjoint(ROOT_MARKERS)
+            self._roots[folder] = folder if is_root else None if parent == folder else self._root(parent)
+        return self._roots[folder]
 
 
 def _listed_name(entry: os.DirEntry[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from cancel_lint.analysis.mentions import ALL_SEEDS
 from cancel_lint.analysis.parsing import UnreadableError, parse_outline
 
-_DEF = re.compile(r"(?:async\s+)?def\s+(\w+)")
+_HEADER = re.compile(r"\n([ \t\f]*+)(def|async +def|class) +(\w+)")
 _PASSING = ("cast", "list", "set", "tuple", "run", "gather", "wrap_future")
 _CALLABLE_POSITIONS = {"run_in_executor": 1, "Timer": 1, "submit": 0, "partial": 0, "Thread": 1}
 _CALLABLE_TYPE = re.compile("Call|Func|Fn|Any|^[A-Z]$")
@@ -17,29 +18,52 @@ _CALLABLE_TYPE = re.compile("Call|Func|Fn|Any|^[A-Z]$")
 
 class FunctionText(NamedTuple):
     name: str
-    margin: int
+    is_async: bool
+    is_nested: bool
     source: str
     preamble: str  # the lines before it, with any decorators
 
 
-def enclosing_functions(text: str, line_start: int) -> Iterator[FunctionText]:
-    """Going by indentation."""
-    margin, start = 1 << 30, line_start
-    while margin:
-        end = text.find("\n", start)
-        line = text[start : end if end >= 0 else None]
-        code = line.lstrip()
-        if code and code[0] not in "#)]\"'" and len(line) - len(code) < margin:
-            margin = len(line) - len(code)
-            if match := _DEF.match(code):
-                after = _block_end(margin).search(text, start)
-                preamble = text[max(start - 400, 0) : start].rpartition("\n\n")[2]
-                yield FunctionText(match[1], margin, text[start : after.start() if after else None], preamble)
-            elif code.startswith("class "):
-                return
-        if not start:
-            return
-        start = text.rfind("\n", 0, start - 1) + 1
+class _Header(NamedTuple):
+    start: int
+    margin: int
+    outer: int  # the index of the definition around it, or -1
+    keyword: str
+    name: str
+
+
+def enclosing_functions(text: str, at: int) -> Iterator[FunctionText]:
+    """Going by indentation, as far out as the nearest class."""
+    headers = _headers(text)
+    index = bisect_right(headers, at, key=lambda header: header.start) - 1
+    while index >= 0 and (header := headers[index]).keyword != "class":
+        function = _function_at(text, index)
+        if at < header.start + len(function.source):
+            yield function
+        index = header.outer
+
+
+@lru_cache(maxsize=8)
+def _headers(text: str) -> list[_Header]:
+    headers: list[_Header] = []
+    for match in _HEADER.finditer(f"\n{text}"):
+        margin, outer = len(match[1].rpartition("\f")[2]), len(headers) - 1
+        while outer >= 0 and headers[outer].margin >= margin:
+            outer = headers[outer].outer
+        headers.append(_Header(match.start(), margin, outer, match[2], match[3]))
+    return headers
+
+
+@lru_cache(maxsize=64)
+def _function_at(text: str, index: int) -> FunctionText:
+    headers = _headers(text)
+    start, margin, outer, keyword, name = headers[index]
+    after = _block_end(margin).search(text, start)
+    is_nested = outer >= 0 and headers[outer].keyword != "class"
+    preamble = text[max(start - 400, 0) : start].rpartition("\n\n")[2]
+    return FunctionText(
+        name, keyword != "def", is_nested, text[start : after.start() if after else None], preamble
+    )
 
 
 @lru_cache
@@ -52,7 +76,11 @@ def _nodes(function: FunctionText) -> list[ast.AST] | None:
     """None if the text was cut wrongly, by a string that is indented less than its code."""
     try:
         return list(
-            ast.walk(parse_outline(f"if 1:\n{function.source}" if function.margin else function.source)[0])
+            ast.walk(
+                parse_outline(
+                    f"if 1:\n{function.source}" if function.source[0] in " \t" else function.source
+                )[0]
+            )
         )
     except UnreadableError:
         return None

@@ -20,6 +20,7 @@ class Stamps:
         self._workspace = workspace
         self._started_ns = time.time_ns()
         self._files: dict[str, str] = {}
+        self._trees: dict[str, str] = {}
 
     def of(self, question: Question) -> str:
         match question.kind:
@@ -28,9 +29,14 @@ class Stamps:
             case "listing" | "root":
                 return ""  # listing folders again costs little more than a stamp would
             case "search" | "vocabulary":
-                paths = self._workspace.python_files(question.path)
-                stamps = [self._of_file(path) for path in paths]
-                return summarise(paths + stamps) if all(stamps) else ""
+                return self._of_tree(question.path)
+
+    def _of_tree(self, folder: str) -> str:
+        if folder not in self._trees:
+            paths = self._workspace.python_files(folder)
+            stamps = [self._of_file(path) for path in paths]
+            self._trees[folder] = summarise(paths + stamps) if all(stamps) else ""
+        return self._trees[folder]
 
     def _of_file(self, path: str) -> str:
         if path not in self._files:

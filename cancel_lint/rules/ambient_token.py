@@ -46,7 +46,7 @@ from cancel_lint.rules.base import Rule, TokenRule
 class AmbientToken(Rule):
     @classmethod
     def applies_to(cls, frame: Frame) -> bool:
-        makes_token = frame.program.vocabulary.has_tokens and (
+        makes_token = frame.vocabulary.has_tokens and (
             "Token(" in frame.scope.text or "current_token" in frame.scope.text
         )
         return frame.scope.is_function and (makes_token or TokenRule.applies_to(frame))

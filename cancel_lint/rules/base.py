@@ -73,12 +73,10 @@ class TokenRule(Rule):
 
     @classmethod
     def applies_to(cls, frame: Frame) -> bool:
-        if not frame.program.vocabulary.has_tokens:
+        if not frame.vocabulary.has_tokens:
             return False
         text = frame.scope.text
-        may_open_scope = "with" in text and any(
-            word in text for word in frame.program.vocabulary.words["runtime"]
-        )
+        may_open_scope = "with" in text and any(word in text for word in frame.vocabulary.words["runtime"])
         return may_open_scope or bool(given_tokens(frame))
 
 

@@ -35,10 +35,12 @@ async def serve(shop):
 ```
 """
 
+from functools import cached_property
+
 import libcst as cst
 
-from cancel_lint.analysis.flow import Way, flow_of, reachable
-from cancel_lint.analysis.handles import Act, Use, place_of
+from cancel_lint.analysis.flow import branches, flow_of, reachable
+from cancel_lint.analysis.handles import Act, Trail, Use, place_of
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.owners import WAITING, is_reached
 from cancel_lint.analysis.spawns import group_of, spawns_in
@@ -56,12 +58,21 @@ class CancelWithoutWait(Rule):
                 " when its parent is gone; wait for it with `asyncio.wait(..., timeout=...)`",
             )
 
+    @cached_property
+    def _trails(self) -> dict[int, Trail]:
+        """Those of this function's own tasks, by each `task.cancel` on them."""
+        trails = dict.fromkeys(spawn.trail for spawn in spawns_in(self.frame))
+        return {id(use.node): trail for trail in trails for use in trail.uses if use.act is Act.CANCEL}
+
+    @cached_property
+    def _has_group(self) -> bool:
+        return any(group_of(call, self.frame) for call in self.body.find(cst.Call))
+
     def _is_never_awaited(self, cancel: cst.Call, task: cst.BaseExpression) -> bool:
-        for spawn in spawns_in(self.frame):
-            if any(use.act is Act.CANCEL and use.node is cancel.func for use in spawn.trail.uses):
-                return not self._is_awaited_later(cancel, spawn.trail.uses)
+        if trail := self._trails.get(id(cancel.func)):
+            return not self._is_awaited_later(cancel, trail.uses)
         is_task = is_external(task, self.frame, ["asyncio.Task()"])
-        if not is_task or any(group_of(call, self.frame) for call in self.body.find(cst.Call)):
+        if not is_task or self._has_group:
             return False
         loop = self.body.enclosing(cancel, cst.For)
         source = loop.iter if loop and type(task) is cst.Name else task
@@ -72,12 +83,11 @@ class CancelWithoutWait(Rule):
         return bool(places) and not is_reached(places[0], WAITING)
 
     def _is_awaited_later(self, cancel: cst.Call, uses: list[Use]) -> bool:
+        if any(is_reached(use.place, WAITING) if use.place else use.act is Act.ESCAPE for use in uses):
+            return True
         flow = flow_of(self.frame)
-        later = reachable(flow.steps_at(cancel), lambda step: step.follow(Way.NEXT, Way.TRUE, Way.FALSE))
-        return any(
-            is_reached(use.place, WAITING)
-            if use.place
-            else use.act is Act.ESCAPE
-            or (use.act in WAITING and any(s in later for s in flow.steps_at(use.node)))
-            for use in uses
+        waits = {step for use in uses if use.act in WAITING for step in flow.steps_at(use.node)}
+        later = reachable(
+            flow.steps_at(cancel) if waits else [], lambda step: branches(step, None), waits.__contains__
         )
+        return not waits.isdisjoint(later)

@@ -10,7 +10,8 @@ from cancel_lint.analysis.options import Options
 from cancel_lint.analysis.outline import Scope
 from cancel_lint.analysis.parsing import check_syntax
 from cancel_lint.analysis.project import Outlines
-from cancel_lint.analysis.screen import Screen, Trigger, vocabulary_for
+from cancel_lint.analysis.screen import Screen, Trigger
+from cancel_lint.analysis.vocabulary import vocabulary_of
 from cancel_lint.analysis.workspace import Question, Workspace
 from cancel_lint.findings import Finding
 from cancel_lint.rules.catalog import RULES, RuleInfo
@@ -40,7 +41,11 @@ class Checker:
         """
         rules = [rule for code, rule in RULES.items() if code in codes and rule.trigger]
         self._outlines.trim()
-        with self.workspace.reading(path, text) as consulted, recursion_headroom(RECURSION_FRAMES):
+        with (
+            self.workspace.reading(path, text),
+            self.workspace.listening() as consulted,
+            recursion_headroom(RECURSION_FRAMES),
+        ):
             findings = self._findings(path, text, rules, options, tree)
         return Report(
             sorted(findings, key=lambda finding: (finding.span, finding.code)), frozenset(consulted)
@@ -49,8 +54,9 @@ class Checker:
     def _findings(
         self, path: str, text: str, rules: list[RuleInfo], options: Options, tree: ast.Module | None
     ) -> list[Finding]:
-        vocabulary = vocabulary_for(Layout(path, text, self.workspace), options, self.workspace)
-        screen = Screen(text, vocabulary)
+        self.workspace.text(path)  # a result rests first of all on its own file
+        vocabulary = vocabulary_of(path, options, self.workspace)
+        screen = Screen(text, vocabulary, Layout(path, text, self.workspace))
         triggers: set[Trigger] = {rule.trigger for rule in rules if rule.trigger}
         hits = {trigger: offsets for trigger in triggers if (offsets := screen.hits(trigger))}
         if self._screen and not hits:
@@ -74,4 +80,4 @@ class Checker:
 
         from cancel_lint.rules.runner import Program, run_rules  # the first import of libcst
 
-        return run_rules(Program(self.workspace, self._outlines, options, vocabulary), plan)
+        return run_rules(Program(self.workspace, self._outlines, options), plan)

@@ -50,8 +50,9 @@ class DetachedTask(Rule):
                 "This task's handle is dropped, so no cancellation can reach it; start it in"
                 f" {task_group(self.frame)}, or keep the handle and cancel it on the way out",
             )
-        elif spawn.is_only_stored and not spawn.owning_stores and not carries_token(node, self.frame):
-            store = spawn.stores[0]
+        elif spawn.is_only_stored and not spawn.is_owned and not carries_token(node, self.frame):
+            position = self.body.order(node)
+            store = min(spawn.trail.stores, key=lambda use: abs(self.body.order(use.node) - position))
             assert store.place
             is_inline = self.body.span(store.node).line == self.body.span(node).line
             self.report(

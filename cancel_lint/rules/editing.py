@@ -1,14 +1,17 @@
 """Builds the edits that fixes are made of. Each touches as little of the file as it can."""
 
 import ast
+from bisect import bisect_right
 from collections.abc import Sequence
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import libcst as cst
 
 from cancel_lint.analysis.names import binding_frame
-from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.findings import Edit, Span
+
+MAX_WRAPPED_LINES = 200  # indenting more is no small edit
 
 
 def insert(line: int, column: int, text: str) -> Edit:
@@ -22,9 +25,14 @@ def surround(frame: Frame, node: ast.expr, before: str, after: str) -> list[Edit
 
 def import_name(frame: Frame, module: str, member: str) -> tuple[str, list[Edit]]:
     """How to spell `module.member` in this function, and the import that this needs, if any."""
-    top = frame.module.scope.node.body
-    for statement in top:
-        for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else ():
+    name, edits = _import_name(frame, module, member)
+    return name, list(edits)
+
+
+@remembered(on_recursion=None)
+def _import_name(frame: Frame, module: str, member: str) -> tuple[str, list[Edit]]:
+    for statement in _top_level_imports(frame.module):
+        for alias in statement.names:
             name = alias.asname or alias.name
             if not _is_only_binding(name.partition(".")[0], frame):
                 continue
@@ -45,6 +53,11 @@ def import_name(frame: Frame, module: str, member: str) -> tuple[str, list[Edit]
     return (name if "." in module else f"{name}.{member}"), [_import_edit(frame, line)]
 
 
+@remembered(on_recursion=[])
+def _top_level_imports(module: Frame) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in module.scope.node.body if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def _is_only_binding(name: str, frame: Frame) -> bool:
     bindings = frame.module.scope.bindings.get(name, [])
     return binding_frame(name, frame) is frame.module and all(bound == bindings[0] for bound in bindings)
@@ -60,9 +73,8 @@ def _import_edit(frame: Frame, line: str) -> Edit:
         if not is_docstring and getattr(statement, "module", None) != "__future__":
             if statement.col_offset:  # after a semicolon
                 return insert(statement.lineno, frame.outline.span(statement).column, f"{line}; ")
-            start = next(
-                (child.lines.start for child in scope.children if child.node is statement), statement.lineno
-            )
+            inner = scope.innermost_at(statement.lineno)
+            start = inner.lines.start if inner.node is statement else statement.lineno
             return insert(start, 0, f"{line}\n")
     raise AssertionError("a fix was made for a file without code")
 
@@ -105,19 +117,29 @@ def argument_twin(frame: Frame, call: cst.Call, value: cst.BaseExpression) -> as
 def statement_around(frame: Frame, node: cst.CSTNode) -> tuple[ast.stmt, list[ast.stmt]]:
     """The innermost statement with `node` in it, and those that follow it in its block."""
     twin = frame.body.twin(node)
-    position = (twin.lineno, twin.col_offset)
-    found: tuple[ast.stmt, list[ast.stmt]] = (frame.body.statements[0], [])
-    for holder in (frame.scope.node, *frame.scope.statements):
-        for field in ("body", "orelse", "finalbody"):
-            block: list[ast.stmt] = getattr(holder, field, [])
-            for index, statement in enumerate(block):
-                start, end = (
-                    (statement.lineno, statement.col_offset),
-                    (statement.end_lineno, statement.end_col_offset),
-                )
-                if start <= position < end:
-                    found = (statement, block[index + 1 :])
-    return found
+    holder: ast.AST = frame.scope.node
+    found: tuple[list[ast.stmt], int] = (frame.body.statements, 0)
+    while True:
+        for field in ("body", "handlers", "cases", "orelse", "finalbody"):
+            block = getattr(holder, field, [])
+            index = bisect_right(block, _start(twin), key=_start) - 1
+            if index >= 0 and _start(twin) < _end(block[index]):
+                holder = block[index]
+                found = (block, index) if isinstance(holder, ast.stmt) else found
+                break
+        else:
+            block, index = found
+            return block[index], block[index + 1 : index + 1 + MAX_WRAPPED_LINES]
+
+
+def _start(node: Any) -> tuple[int, int]:
+    node = getattr(node, "pattern", node)  # a `case` has no position of its own
+    return node.lineno, node.col_offset
+
+
+def _end(node: Any) -> tuple[int, int]:
+    node = node.body[-1] if isinstance(node, ast.match_case) else node
+    return node.end_lineno, node.end_col_offset
 
 
 def margin_of(frame: Frame, statement: ast.stmt | ast.excepthandler) -> str | None:
@@ -148,7 +170,13 @@ def wrap(
     margin = margin_of(frame, first)
     end = frame.outline.span(last)
     rest_of_line = frame.outline.lines[end.end_line - 1][end.end_column :]
-    if margin is None or rest_of_line.partition("#")[0].strip() or getattr(first, "decorator_list", None):
+    is_long = end.end_line - first.lineno >= MAX_WRAPPED_LINES
+    if (
+        is_long
+        or margin is None
+        or rest_of_line.partition("#")[0].strip()
+        or getattr(first, "decorator_list", None)
+    ):
         return []
     unit = indent_unit(margin, frame)
     opening = "".join(f"{margin}{unit * depth}{header}\n" for depth, header in enumerate(headers))
@@ -170,4 +198,4 @@ def _is_text(node: ast.AST) -> TypeGuard[ast.expr]:
 
 def _argument_values(call: ast.Call) -> list[ast.expr]:
     values = [*call.args, *(given.value for given in call.keywords)]
-    return sorted(values, key=lambda node: (node.lineno, node.col_offset))
+    return sorted(values, key=_start)

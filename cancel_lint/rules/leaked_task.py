@@ -47,7 +47,7 @@ from cancel_lint.analysis.syntax import spelling, targets_of
 from cancel_lint.findings import Fix
 from cancel_lint.rules.advice import task_group
 from cancel_lint.rules.base import Note, Rule
-from cancel_lint.rules.editing import statement_around, wrap
+from cancel_lint.rules.editing import MAX_WRAPPED_LINES, statement_around, wrap
 
 _EXITS = {
     Way.CANCEL: "is cancelled at",
@@ -84,7 +84,9 @@ class LeakedTask(Rule):
             return None
         name = spelling(targets[0])
         _, rest = statement_around(self.frame, spawn.call)
-        if not rest or spawn.trail.acts() & {Act.RETURN, Act.STORE, Act.ESCAPE}:
+        if not rest or spawn.trail.acts & {Act.RETURN, Act.STORE, Act.ESCAPE}:
+            return None
+        if len(rest) >= MAX_WRAPPED_LINES:
             return None
         lines = range(rest[0].lineno, (rest[-1].end_lineno or 0) + 1)
         is_confined = all(self.body.span(use.node).line in lines for use in spawn.trail.uses)

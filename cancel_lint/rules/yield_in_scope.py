@@ -33,6 +33,7 @@ async def prices(feed):
 """
 
 import re
+from functools import cached_property
 
 import libcst as cst
 
@@ -52,7 +53,7 @@ class YieldInScope(Rule):
         scope = next(
             (item for item in enclosing_items(node, self.body) if scopes_entered(item, self.frame)), None
         )
-        if scope and not self._is_made_a_context_manager():
+        if scope and not self._is_made_a_context_manager:
             self.report(
                 node,
                 f"This yields inside the scope opened at {self.cite(scope)}, so that scope's cancellation"
@@ -60,6 +61,7 @@ class YieldInScope(Rule):
                 Note(scope, "stays open while the consumer runs"),
             )
 
+    @cached_property
     def _is_made_a_context_manager(self) -> bool:
         """As by `asynccontextmanager(connect)`, or by a framework given `Depends(connect)`."""
         name = self.frame.scope.name

@@ -11,6 +11,7 @@ from flake8.style_guide import Decision, DecisionEngine
 from cancel_lint.analysis.parsing import UnreadableError
 from cancel_lint.engine.errors import UsageError
 from cancel_lint.engine.linter import Linter, unreadable_finding
+from cancel_lint.engine.memory import collect_rarely
 from cancel_lint.engine.selection import PREFIX, Selection
 from cancel_lint.engine.settings import Overrides
 from cancel_lint.findings import Finding
@@ -48,6 +49,7 @@ class Plugin:
     def _findings(self) -> list[Finding]:
         if self._linter is None:
             return []
+        collect_rarely()  # or the trees that we keep would slow down every other plugin too
         try:
             return self._linter.findings(self._path, "".join(self._lines), self._tree)
         except UsageError as error:  # raising would lose every other plugin's output

@@ -1,9 +1,8 @@
-"""Garbage collection in the processes that we own."""
+"""The pace of garbage collection."""
 
 import gc
 
 
 def collect_rarely() -> None:
     """Syntax trees are many small objects that live long, and the default pace keeps rescanning them."""
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(100_000, 20, 20)

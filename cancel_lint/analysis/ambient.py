@@ -1,6 +1,7 @@
 """Works out which ambient state a callable reads, through any depth of project calls."""
 
 from collections.abc import Hashable
+from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
@@ -22,7 +23,9 @@ from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import argument, is_constant, last_name, spelling, string_value
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
-MAX_FUNCTIONS = 150  # nearest first; past this the work is a whole program, not a job
+# Nearest first. Past these, the work is a whole program and not a job.
+MAX_FUNCTIONS = 100
+MAX_MODULES = 12
 
 _EVERY_VARIABLE = "*"
 _CONTEXT_RUN = "contextvars.Context().run"
@@ -85,6 +88,7 @@ class Reach:
         self._lambdas: list[Tree] = []
         self._scanned = 0
         self._limit = limit
+        self._modules: set[Frame] = set()
         self._carried: list[list[Code]] = []  # callables with their arguments, run in a copy of the context
         job = [Code(node, frame) for node in (work, *arguments)]
         if is_carried:
@@ -99,9 +103,10 @@ class Reach:
 
     def _explore(self, job: list[Code]) -> None:
         self._run(job[0], job[1:])
-        while self._scanned < min(len(self._queue), self._limit):
+        while self._scanned < min(len(self._queue), self._limit) and len(self._modules) <= MAX_MODULES:
             function = self._queue[self._scanned]
             self._scanned += 1
+            self._modules.add(function.module)
             if function.is_readable():
                 self._scan(function.body, function)
 
@@ -271,6 +276,9 @@ class Reach:
     def _touch(
         self, holder: cst.BaseExpression, name: str, is_store: bool, node: cst.CSTNode, frame: Frame
     ) -> None:
+        is_own = spelling(holder) == frame.scope.receiver
+        if not (is_own or frame.vocabulary.has_thread_locals or frame.program.options.context_readers):
+            return  # resolving every object would mean reading the module of every type
         values = resolve(holder, frame)
         if is_configured(values, frame, frame.program.options.context_readers):
             self._read(f"`{spelling(holder)}`", Code(holder, frame))
@@ -340,7 +348,7 @@ def _logging_reads(module: Frame) -> dict[Hashable, Read]:
 def _logging_hooks(module: Frame) -> list[Function]:
     found: list[Function] = []
     for base, method in (("Filter", "filter"), ("Formatter", "format")):
-        for cls in module.mentioning(base):
+        for cls in chain(module.mentioning(base, "(logging."), module.mentioning_here(base, "(")):
             if cls.scope.is_class and f"logging.{base}" in external_bases(cls):
                 found += as_functions(member(Instance(cls, exact=True), method))
     for installer in ("addFilter", "setLogRecordFactory"):

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
@@ -76,6 +77,8 @@ _TWIN_TYPES: dict[type[cst.CSTNode], tuple[type[ast.AST], ...]] = {
     cst.AnnAssign: (ast.AnnAssign,),
     cst.Expr: (ast.Expr,),
 }
+# libcst spends as long on a comment as on code. One without these marks cannot be part of a string's end.
+_FILLER = re.compile(r"[ \t]*#[^\"'{}\\]*")
 _STRINGS = (cst.FormattedString, cst.TemplatedString)
 
 
@@ -204,7 +207,10 @@ class Body(Tree):
         first = scope.node.body[0] if scope.node.body else None
         has_docstring = isinstance(first, ast.Expr) and isinstance(first.value, ast.Constant)
         self.statements = scope.node.body[has_docstring:]
-        module = parse_block(self._source())
+        source, outline = self._source(), scope.outline
+        # Taken out, so that two functions with the same text never share their nodes.
+        module = outline.spare_blocks.pop(source, None) or parse_block(source)
+        outline.blocks[source] = module
         self.block: cst.Module | cst.BaseSuite = module
         if module.body and isinstance(wrapper := module.body[0], cst.If) and self._is_indented():
             self.block = wrapper.body
@@ -255,6 +261,7 @@ class Body(Tree):
             header = lines[child.lines.start - start]
             margin = header[: len(header) - len(header.lstrip())]
             lines[child.lines.start - start : child.lines.stop - start] = [f"{margin}pass"]
+        lines = [line for line in lines if not _FILLER.fullmatch(line)]
         return "\n".join(["if 1:", *lines, ""] if self._is_indented() else [*lines, ""])
 
     def _pair(self, kind: type[cst.CSTNode]) -> dict[int, Twin]:
@@ -266,7 +273,7 @@ class Body(Tree):
                 strings = [string for like in _STRINGS for string in self.find(like)]
                 hidden = {id(node) for string in strings for node in self.find(kind, string)}
                 ours = [node for node in ours if id(node) not in hidden]
-                pool = self._expressions
+                pool = self.scope.expressions
             else:
                 pool = [node for node in self._own_statements if isinstance(node, wanted)]
             theirs: list[Any] = [node for node in pool if isinstance(node, wanted)]
@@ -279,27 +286,3 @@ class Body(Tree):
     @cached_property
     def _own_statements(self) -> list[ast.AST]:
         return self.scope.statements[len(self.scope.node.body) - len(self.statements) :]
-
-    @cached_property
-    def _expressions(self) -> list[ast.AST]:
-        found: list[ast.AST] = []
-        pending: list[Any] = list(self.statements)
-        while pending:
-            node = pending.pop()
-            if type(node).__name__ in _OPAQUE:
-                continue
-            found.append(node)
-            for field in node._fields:
-                child = getattr(node, field, None)
-                if type(child) is list:
-                    pending += [item for item in child if isinstance(item, ast.AST)]
-                elif isinstance(child, ast.AST):
-                    pending.append(child)
-        return found
-
-
-# By name, since the oldest Python that we run on lacks some of these.
-_OPAQUE = frozenset(
-    {"Name", "Constant", "Load", "JoinedStr", "TemplateStr", "TypeAlias"}
-    | {"FunctionDef", "AsyncFunctionDef", "ClassDef"}
-)

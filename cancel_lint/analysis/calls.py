@@ -1,10 +1,13 @@
 """Which project function a call runs, and how its arguments meet that function's parameters."""
 
 import ast
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
+from cancel_lint.analysis.mentions import import_alias, occurrences
 from cancel_lint.analysis.names import lineage, member, resolve
 from cancel_lint.analysis.outline import Argument
 from cancel_lint.analysis.program import Frame, remembered
@@ -12,6 +15,8 @@ from cancel_lint.analysis.syntax import argument, last_name
 from cancel_lint.analysis.values import Class, Function, Instance, Parameter, Values
 
 MAX_CALLERS = 12
+MAX_SUBCLASSES = 40
+_BASES = re.compile(r"class +(\w+)(?:\[.*\])?\s*\([^:]*")
 
 
 def as_functions(values: Values) -> list[Function]:
@@ -63,14 +68,47 @@ def overrides(method: Function) -> list[Function]:
 
 @remembered(on_recursion=[])
 def _overrides(cls: Frame, name: str) -> list[Function]:
+    program = cls.program
+    modules = (
+        program.module(path)
+        for path in _subclass_files(cls)
+        if f"def {name}" in (program.workspace.text(path) or "")
+    )
     return [
         Function(found, Instance(found.parent))
-        for found in cls.mentioning(name, "def ")
+        for module in filter(None, modules)
+        for found in module.mentioning_here(name, "def ")
         if found.scope.name == name
         and found.parent
         and found.parent.scope.is_class
         and cls in lineage(found.parent)[1:]
     ]
+
+
+@remembered(on_recursion=[])
+def _subclass_files(cls: Frame) -> list[str]:
+    """Going by text, which spares parsing every file that has a method of the same name."""
+    files: dict[str, None] = {}
+    names = [cls.scope.name]
+    for name in islice(names, MAX_SUBCLASSES):
+        for path in dict.fromkeys([cls.outline.path, *files, *cls.layout.files_mentioning(name)]):
+            if heirs := _heirs(cls.program.workspace.text(path) or "", name):
+                files[path] = None
+                names += [heir for heir in heirs if heir not in names]
+    return list(files)
+
+
+def _heirs(text: str, name: str) -> list[str]:
+    """The classes that derive from `name`, and its aliases."""
+    found = []
+    for at in occurrences(text, name):
+        if alias := import_alias(text, at, name):
+            found.append(alias)
+        elif (start := text.rfind("class ", max(at - 400, 0), at)) >= 0 and (
+            header := _BASES.fullmatch(text, start, at)
+        ):
+            found.append(header[1])
+    return found
 
 
 def call_sites(function: Frame) -> Iterator[tuple[cst.Call, Frame, Function]]:
@@ -79,9 +117,8 @@ def call_sites(function: Frame) -> Iterator[tuple[cst.Call, Frame, Function]]:
         if function.scope.name == "__init__" and function.parent
         else function.scope.name
     )
-    for _, caller in zip(range(MAX_CALLERS), function.mentioning(name), strict=False):
-        is_only_definition = caller.scope.name == name and caller.scope.text.count(name) == 1
-        if not is_only_definition and caller.is_readable():
+    for caller in islice(function.mentioning(name), MAX_CALLERS):
+        if name in caller.scope.calls and caller.is_readable():
             for call in caller.body.find(cst.Call):
                 if last_name(call.func) == name:
                     yield from ((call, caller, c) for c in callees(call, caller) if c.frame is function)
@@ -107,7 +144,7 @@ def _passed(function: Frame, name: str) -> Values:
 
 def is_entered_around_a_wait(manager: Frame) -> bool:
     """Whether the project has `with manager(...):` around an await. A class or a generator function."""
-    for _, user in zip(range(MAX_CALLERS), manager.mentioning(manager.scope.name), strict=False):
+    for user in islice(manager.mentioning(manager.scope.name), MAX_CALLERS):
         if not (user.scope.is_async and user.is_readable()):
             continue
         for block in user.body.find(cst.With):

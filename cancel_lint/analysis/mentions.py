@@ -14,6 +14,7 @@ SEEDS = {
         *("TaskGroup", "create_task_group", "open_nursery"),
     ),
 }
+POOL_METHODS = ("map", "imap", "imap_unordered", "starmap", "map_async", "apply", "apply_async")
 ALL_SEEDS = frozenset(word for words in SEEDS.values() for word in words)
 
 # One search for a stem rules out all the seeds that contain it.

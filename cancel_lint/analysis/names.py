@@ -338,12 +338,9 @@ def _variable(home: Frame, name: str) -> Values:
 
 def _variable_bindings(home: Frame, name: str) -> list[Binding]:
     found = home.scope.bindings.get(name, [])[:MAX_VALUES]
-    if ("nonlocal" if home.parent else "global ") in home.scope.text:
-        for inner in home.mentioning_here("nonlocal" if home.parent else "global"):
-            if inner is not home and name in inner.scope.outer_names:
-                found += [
-                    bound for bound in inner.scope.bindings.get(name, ()) if isinstance(bound, Assigned)
-                ]
+    for inner in home.scope.rebinders:
+        if name in inner.outer_names:
+            found += [bound for bound in inner.bindings.get(name, ()) if isinstance(bound, Assigned)]
     return found
 
 

@@ -6,11 +6,30 @@ import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach
 from cancel_lint.analysis.calls import as_functions, callees, given_for
+from cancel_lint.analysis.mentions import POOL_METHODS
 from cancel_lint.analysis.names import lineage, member, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.submissions import Submission, submission_at
 from cancel_lint.analysis.syntax import argument, last_name
-from cancel_lint.analysis.values import Class, External, Instance, Values
+from cancel_lint.analysis.values import Class, External, Function, Instance, Values
+
+
+def may_offload(frame: Frame) -> bool:
+    """Judges from the outline, so that a namesake of a pool's method costs no parse of the body."""
+    calls, words = frame.scope.calls, frame.vocabulary.words["thread"]
+    for name in calls.keys() & {*words, *POOL_METHODS, "to_thread", "run_sync"}:
+        for callee in map(frame.expression, calls[name]):
+            values = resolve(callee, frame)
+            helpers = [value.frame for value in values if type(value) is Function]
+            if helpers and any(
+                name in ("submit", "map") or _offloaded_parameters(helper) for helper in helpers
+            ):
+                return True
+            if not helpers and not any(
+                type(value) is External and value.name.startswith("builtins.") for value in values
+            ):
+                return True
+    return offloading_decorator(frame) is not None
 
 
 def offloaded_by(call: cst.Call, frame: Frame) -> Submission | None:
@@ -59,7 +78,7 @@ def _offloaded_parameters(helper: Frame) -> dict[str, bool]:
     return {
         parameter.name: submission.is_certain
         for frame in frames
-        if frame.is_readable()
+        if may_offload(frame) and frame.is_readable()
         for call in frame.body.find(cst.Call)
         if (submission := offloaded_by(call, frame))
         for parameter in reach_of(submission, frame).forwarded

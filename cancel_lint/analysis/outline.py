@@ -6,7 +6,7 @@ import ast
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +16,23 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Unpacking = tuple[Literal["iterate", "enter"] | int, ...]
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# By name, since the oldest Python that we run on lacks some of these.
+_OPAQUE = frozenset(
+    {
+        "Name",
+        "Constant",
+        "Load",
+        "Store",
+        "JoinedStr",
+        "TemplateStr",
+        "TypeAlias",
+        "NoneType",
+        "str",
+        "int",
+        "bool",
+    }
+    | {kind.__name__ for kind in _DEFINITIONS}
+)
 _TRY_BLOCKS = ("body", "handlers", "orelse", "finalbody")
 _BLOCKS: dict[type[ast.AST], tuple[str, ...]] = {
     ast.If: ("body", "orelse"),
@@ -109,14 +126,33 @@ class Scope:
         return found
 
     @cached_property
+    def expressions(self) -> list[ast.AST]:
+        """Every node of the statements, in no order. Names, constants and f-strings are left out."""
+        found: list[ast.AST] = []
+        pending: list[Any] = list(self.node.body)
+        while pending:
+            node = pending.pop()
+            if type(node) is list:
+                pending += node
+            elif type(node).__name__ not in _OPAQUE:
+                found.append(node)
+                pending += [getattr(node, field, None) for field in node._fields]
+        return found
+
+    @cached_property
+    def calls(self) -> dict[str, list[ast.expr]]:
+        """What is called, or handed to a call, by its last name."""
+        found = defaultdict(list)
+        for node in self.expressions:
+            if type(node) is ast.Call:
+                for part in (node.func, *node.args[:2]):
+                    if name := getattr(part, "attr", None) or getattr(part, "id", None):
+                        found[name].append(part)
+        return dict(found)
+
+    @cached_property
     def children(self) -> list[Scope]:
         return [Scope(node, self, self.outline) for node in self.statements if isinstance(node, _DEFINITIONS)]
-
-    def final_blocks(self) -> Iterator[str]:
-        """The source of each `finally`."""
-        for node in self.statements:
-            if block := getattr(node, "finalbody", None):
-                yield "\n".join(self.outline.lines[block[0].lineno - 1 : block[-1].end_lineno])
 
     def descendants(self) -> Iterator[Scope]:
         for child in self.children:
@@ -164,6 +200,13 @@ class Scope:
         """Names declared `global` or `nonlocal`."""
         declarations = [node for node in self.statements if isinstance(node, (ast.Global, ast.Nonlocal))]
         return frozenset(name for node in declarations for name in node.names)
+
+    @cached_property
+    def rebinders(self) -> list[Scope]:
+        """The functions within that may assign this scope's variables."""
+        if self.parent:
+            return list(self.descendants()) if "nonlocal" in self.text else []
+        return self.outline.scopes_at([match.start() for match in re.finditer("global ", self.outline.text)])
 
     @cached_property
     def results(self) -> list[ast.expr]:
@@ -232,11 +275,16 @@ class Outline:
         self._parsed_lines = self.lines if parsed_text == text else parsed_text.split("\n")
         self.top = Scope(tree, None, self)
         self.parsed: dict[object, Any] = {}  # CSTs of parts of this file, for later checks to reuse
+        self.blocks: dict[str, Any] = {}  # the CSTs of bodies again, by their text
+        self.spare_blocks: dict[str, Any] = {}  # those of the file as it was before an edit
 
     @cached_property
     def function_names(self) -> frozenset[str]:
         """Of every function in the file, at any depth."""
         return frozenset(re.findall(r"def +(\w+)", self.text))
+
+    def lines_of(self, nodes: Sequence[ast.stmt | ast.expr]) -> str:
+        return "\n".join(self.lines[nodes[0].lineno - 1 : nodes[-1].end_lineno])
 
     def column(self, line: int, offset: int) -> int:
         """`ast` counts UTF-8 bytes; we count code points."""
@@ -261,7 +309,7 @@ class Outline:
 
     def release(self) -> None:
         """Break the cycles, so that the memory comes back without a garbage collection."""
-        self.parsed.clear()
+        self.parsed, self.blocks, self.spare_blocks = {}, {}, {}
         pending = [self.top]
         while pending:
             state = vars(pending.pop())

@@ -1,5 +1,6 @@
 """What the rest of the project does with a task that is kept in an attribute or an outer variable."""
 
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -40,7 +41,7 @@ def _variable_uses(home: Frame, name: str) -> Iterator[Use]:
 def _attribute_uses(place: Place) -> Iterator[Use]:
     name, start = place.name, place.seen_from
     for frame in start.mentioning(name, "."):
-        if not _has_namesake_only(frame, place):
+        if not _has_namesake_only(frame, place) and _may_act_on(frame, name):
             yield from _reads_of_attribute(frame, place)
     for quote in "\"'":
         for frame in start.module.mentioning_here(name, quote):
@@ -106,3 +107,10 @@ def _classes(values: Values) -> list[Frame]:
 
 def _sets(cls: Frame, attribute: str) -> bool:
     return any(own_attribute_bindings(ancestor, attribute) for ancestor in lineage(cls))
+
+
+def _may_act_on(frame: Frame, attribute: str) -> bool:
+    """Rules out, without parsing it, a function that only sets the attribute, tests it or adds to it."""
+    return bool(
+        re.search(rf"\.{attribute}\b(?! = |\s+is\b|\.(?:add|discard|append|remove|done)\b)", frame.scope.text)
+    )

@@ -20,6 +20,7 @@ class Outlines:
         if outline is None or outline.text != text:
             outline = Outline(path, text, *((tree, text) if tree else parse_outline(text)))
         if (old := self._take(path)) and old is not outline:
+            outline.spare_blocks = old.blocks
             old.release()
         self._by_path[path] = outline
         self._lines += len(outline.lines)

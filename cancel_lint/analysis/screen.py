@@ -1,18 +1,18 @@
 """Decides from text which functions a rule could fire in, so that the rest is never parsed by libcst."""
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import Literal
 
 from cancel_lint.analysis.layout import Layout
-from cancel_lint.analysis.mentions import mentions, occurrences
+from cancel_lint.analysis.mentions import POOL_METHODS, mentions, occurrences
 from cancel_lint.analysis.outline import Outline, Scope
 from cancel_lint.analysis.stand_ins import AMBIENT_LIBRARIES
 from cancel_lint.analysis.vocabulary import Vocabulary
 
 Trigger = Literal["spawn", "cancel", "catch", "cleanup", "thread", "generator", "group", "token"]
 
-_POOL_METHODS = ("map", "imap", "imap_unordered", "starmap", "map_async", "apply", "apply_async")
 _GROUP_SPAWNS = ("create_task", "start_soon", "start")
 
 _BARE_EXCEPT = re.compile(r"except[\s\\]*:")
@@ -21,6 +21,7 @@ _JUMP = re.compile(r"\b(?:return|break|continue|raise)\b")
 _EXIT_VERDICT = re.compile(r"\braise +\w|\breturn +(?!None\b|False\b)\S")
 # A spawn that is awaited on the spot, or the definition of a wrapper.
 _SETTLED = re.compile(r"\s*(?:(?:[\w.]+ = )?await +[\w.]*|def +|async def +)")
+_WORD = re.compile(r"\w+")
 _WITH = re.compile(r"\bwith\b")
 
 
@@ -46,7 +47,7 @@ class Screen:
                     [*self._words["thread"], *["to_thread"] * self._vocabulary.has_thread_locals]
                 )
                 if found or "Pool" in text or "pool." in text or "xecutor" in text:
-                    found += [at for at in self._find(_POOL_METHODS) if text[at - 1] == "."]
+                    found += [at for at in self._find(POOL_METHODS) if text[at - 1] == "."]
                 return found if found and self._may_read_ambient_context() else []
             case "catch" | "cleanup" if "async" in text or (
                 trigger == "catch" and self._has_synchronous_catch()
@@ -68,10 +69,17 @@ class Screen:
         match trigger:
             case "catch" | "cleanup":
                 return scope.is_function and self._may_meet_cancellation(trigger, scope)
+            case "spawn":
+                return not self._words["spawn"].isdisjoint(scope.calls)
+            case "thread":
+                words = {*self._words["thread"], *POOL_METHODS, "to_thread", "run_sync"}
+                return not words.isdisjoint(scope.calls) or (
+                    bool(scope.decorators) and self._mentions(scope, self._words["thread"])
+                )
             case "generator":
                 return bool(_WITH.search(scope.text)) and self._mentions(scope, self._words["scope"])
             case "group":
-                return scope.is_async and bool(_WITH.search(scope.text))
+                return scope.is_async and self._mentions(scope, self._words["scope"] - {"timeout"})
         return True
 
     def _may_meet_cancellation(self, trigger: Trigger, scope: Scope) -> bool:
@@ -83,14 +91,30 @@ class Screen:
             return False
         if trigger == "cleanup" and not _WAIT.search(text):
             return False
-        if (
-            scope.name == "__aexit__"
-            or _BARE_EXCEPT.search(text)
-            or self._mentions(scope, self._words["catch"])
+        return scope.name == "__aexit__" or any(
+            self._is_telling(trigger, scope, node) for node in scope.statements
+        )
+
+    def _is_telling(self, trigger: Trigger, scope: Scope, node: ast.AST) -> bool:
+        """Whether a clause may see a cancellation, and does more than raise it again."""
+        wanted = _WAIT if trigger == "cleanup" else _JUMP
+        if isinstance(node, ast.Try | ast.TryStar):
+            return bool(node.finalbody and wanted.search(scope.outline.lines_of(node.finalbody)))
+        if isinstance(node, ast.With):
+            return trigger == "catch" and self._names_cancellation(
+                scope, [item.context_expr for item in node.items]
+            )
+        if not isinstance(node, ast.ExceptHandler) or (
+            node.type and not self._names_cancellation(scope, [node.type])
         ):
-            return True
-        wanted = _JUMP if trigger == "catch" else _WAIT
-        return any(wanted.search(block) for block in scope.final_blocks())
+            return False
+        block, last = scope.outline.lines_of(node.body), node.body[-1]
+        if trigger == "cleanup":
+            return bool(wanted.search(block))
+        return not (isinstance(last, ast.Raise) and last.exc is None and len(wanted.findall(block)) == 1)
+
+    def _names_cancellation(self, scope: Scope, nodes: list[ast.expr]) -> bool:
+        return not self._words["catch"].isdisjoint(_WORD.findall(scope.outline.lines_of(nodes)))
 
     def _has_synchronous_catch(self) -> bool:
         """Without `async`, a cancellation comes only from a token or from the block of a context manager."""

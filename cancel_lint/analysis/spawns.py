@@ -7,6 +7,7 @@ import libcst as cst
 from cancel_lint.analysis.calls import as_functions, with_arguments
 from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler, trail_from
 from cancel_lint.analysis.library import GROUPS, LOOP, PARTIAL, SPAWNS
+from cancel_lint.analysis.mentions import SEEDS
 from cancel_lint.analysis.names import is_configured, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
 from cancel_lint.analysis.program import Frame, remembered
@@ -68,12 +69,11 @@ def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
             argument(call, 0), frame, _FUTURES
         )
         return None if is_wrapping else Spawn(call, frame, call)
-    for callee in as_functions(resolve(call.func, frame)):
-        if _hands_over_task(callee.frame):
-            if not callee.frame.scope.is_async:
-                return Spawn(call, frame, call)
-            if type(awaited := frame.body.parent(call)) is cst.Await:
-                return Spawn(call, frame, awaited)
+    for wrapper in _wrappers(call.func, frame):
+        if not wrapper.scope.is_async:
+            return Spawn(call, frame, call)
+        if type(awaited := frame.body.parent(call)) is cst.Await:
+            return Spawn(call, frame, awaited)
     return None
 
 
@@ -82,6 +82,20 @@ def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:
     name = last_name(call.func)
     is_candidate = name in frame.vocabulary.words["spawn"] or name == "map" or is_scheduler(call)
     return _spawn_at(frame, call) if is_candidate else None
+
+
+def may_spawn(frame: Frame) -> bool:
+    """Judges from the outline, so that a namesake of a wrapper costs no parse of the body."""
+    calls = frame.scope.calls
+    written = (node for word in frame.vocabulary.words["spawn"] & calls.keys() for node in calls[word])
+    return any(
+        last_name(callee) in SEEDS["spawn"] or _is_spawner(callee, frame) or _wrappers(callee, frame)
+        for callee in map(frame.expression, written)
+    )
+
+
+def _wrappers(function: cst.BaseExpression, frame: Frame) -> list[Frame]:
+    return [each.frame for each in as_functions(resolve(function, frame)) if _hands_over_task(each.frame)]
 
 
 def spawns_in(frame: Frame) -> list[Spawn]:
@@ -129,9 +143,14 @@ def _is_loop(node: cst.BaseExpression, frame: Frame) -> bool:
 @remembered(on_recursion=False)
 def _hands_over_task(function: Frame) -> bool:
     """Whether it returns a task that it has started and that nobody else looks after."""
-    return function.is_readable() and any(
-        any(use.act is Act.RETURN and type(use.node) is cst.Return for use in spawn.trail.uses)
-        and spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
-        and not spawn.is_owned
-        for spawn in spawns_in(function)
+    return (
+        bool(function.scope.results)
+        and may_spawn(function)
+        and function.is_readable()
+        and any(
+            any(use.act is Act.RETURN and type(use.node) is cst.Return for use in spawn.trail.uses)
+            and spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
+            and not spawn.is_owned
+            for spawn in spawns_in(function)
+        )
     )

@@ -87,7 +87,11 @@ def _stand_ins_for(text: str, entry: str) -> frozenset[_StandIn]:
             found.add(alias)
         if is_called and topic in WRAPPER_TESTS:
             functions.update(enclosing_functions(text, at))
-    wrappers = [each for each in functions if each.name[:2] != "__" and WRAPPER_TESTS[topic](each, word)]
+    wrappers = [
+        each
+        for each in functions
+        if each.name.strip("_") and each.name[:2] != "__" and WRAPPER_TESTS[topic](each, word)
+    ]
     if len(wrappers) <= MAX_WRAPPERS_OF_ONE or word in ALL_SEEDS:
         for wrapper in wrappers:
             kind = "awaited-spawn" if topic == "spawn" and wrapper.is_async else topic

@@ -6,13 +6,13 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import with_arguments
 from cancel_lint.analysis.library import THREAD_CALLS
+from cancel_lint.analysis.mentions import POOL_METHODS
 from cancel_lint.analysis.names import is_external, member, resolve, type_names
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.syntax import Sequence, argument, is_constant, last_name, receiver_of, spelling
 from cancel_lint.analysis.values import Class, External, Function, Instance, Parameter, Values
 
 _THREAD_POOLS = frozenset({"concurrent.futures.ThreadPoolExecutor()", "multiprocessing.pool.ThreadPool()"})
-_MAPS = ("map", "imap", "imap_unordered", "starmap", "map_async")
 _THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
 
 
@@ -33,7 +33,7 @@ def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
             return None
         pool = argument(call, 0, "executor")
         return _to_pool(call, 1, None if is_constant(pool, "None") else pool, frame)
-    if receiver and name in ("submit", "apply", "apply_async", *_MAPS):
+    if receiver and name in ("submit", *POOL_METHODS):
         return _to_pool(call, 0, receiver, frame)
     if name in ("to_thread", "run_sync") and call.args and is_external(call.func, frame, THREAD_CALLS):
         return Submission(call, call.args[0].value, [given.value for given in call.args[1:]], is_carried=True)
@@ -65,7 +65,7 @@ def _to_pool(
     rest = [given.value for given in call.args if given.value not in (work, pool)]
     known = tuple(value for value in pools if type(value) is not Parameter)
     return Submission(
-        call, work, _spread(rest) if name.startswith("apply") else rest, known, name in _MAPS, is_certain
+        call, work, _spread(rest) if name.startswith("apply") else rest, known, "map" in name, is_certain
     )
 
 

@@ -268,5 +268,5 @@ def _may_be_none(parameter: Argument) -> bool:
 
 def _may_name_token(annotation: ast.expr, frame: Frame) -> bool:
     """Spares resolving every annotation, and with that reading every imported module."""
-    written = " ".join(frame.outline.lines[annotation.lineno - 1 : annotation.end_lineno])
+    written = frame.outline.lines_of([annotation])
     return "Token" in written or any(word in written for word in frame.vocabulary.words["token"])

@@ -48,7 +48,8 @@ import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach, Read
 from cancel_lint.analysis.flow import branches, flow_of, reachable
-from cancel_lint.analysis.offloading import offloaded_by, offloading_decorator, reach_of
+from cancel_lint.analysis.offloading import may_offload, offloaded_by, offloading_decorator, reach_of
+from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.submissions import Submission
 from cancel_lint.analysis.syntax import Comprehension, argument, last_name, spelling
 from cancel_lint.findings import Fix
@@ -57,6 +58,10 @@ from cancel_lint.rules.editing import argument_twin, import_name, surround
 
 
 class ContextLostInThread(Rule):
+    @classmethod
+    def applies_to(cls, frame: Frame) -> bool:
+        return may_offload(frame)
+
     def visit_scope(self) -> None:
         decorator, name = offloading_decorator(self.frame), self.frame.scope.name
         if decorator and self.frame.parent and (read := Reach(self.frame.parent, cst.Name(name), []).lost()):

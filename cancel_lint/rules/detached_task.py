@@ -33,13 +33,18 @@ async def place_order(shop):
 
 import libcst as cst
 
-from cancel_lint.analysis.spawns import spawn_at
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.spawns import may_spawn, spawn_at
 from cancel_lint.analysis.tokens import carries_token
 from cancel_lint.rules.advice import task_group
 from cancel_lint.rules.base import Note, Rule
 
 
 class DetachedTask(Rule):
+    @classmethod
+    def applies_to(cls, frame: Frame) -> bool:
+        return may_spawn(frame)
+
     def visit_Call(self, node: cst.Call) -> None:
         spawn = spawn_at(node, self.frame)
         if spawn is None:

@@ -2,7 +2,6 @@
 
 import libcst as cst
 
-from cancel_lint.analysis.body import Body
 from cancel_lint.analysis.calls import is_entered_around_a_wait
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.fates import Fate, Outcome, walk_clause, walk_exit_method
@@ -56,7 +55,7 @@ class HandlerRule(Rule):
         return [p for p in points if not (type(p) is cst.Await and is_finished(p.expression, self.frame))]
 
     def _visit_catcher(self, catcher: Catcher) -> None:
-        if not taken_by(catcher, self.frame) & Takes.CANCELLATION or _plainly_reraises(catcher, self.body):
+        if not taken_by(catcher, self.frame) & Takes.CANCELLATION:
             return
         outcomes = [o for o in walk_clause(self.frame, catcher).outcomes if o.fate is not Fate.RERAISED]
         points = self.arrivals(catcher) if outcomes else []
@@ -67,14 +66,3 @@ class HandlerRule(Rule):
             self.caught(catcher, foreign[0], outcomes)
         elif cancels and cancels[0]:
             self.reaped(catcher, cancels[0], outcomes)
-
-
-def _plainly_reraises(catcher: Catcher, body: Body) -> bool:
-    """Most handlers do, and this spares building the flow graph for them."""
-    if isinstance(catcher, cst.WithItem) or any(
-        body.find(jump, catcher) for jump in (cst.Return, cst.Break, cst.Continue)
-    ):
-        return False
-    raises = body.find(cst.Raise, catcher)
-    line = body.parent(raises[0]) if len(raises) == 1 and raises[0].exc is None else None
-    return line is not None and body.parent(line) is catcher.body

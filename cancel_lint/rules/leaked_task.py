@@ -42,7 +42,8 @@ import libcst as cst
 from cancel_lint.analysis.flow import Way
 from cancel_lint.analysis.handles import Act
 from cancel_lint.analysis.leaks import Leak, find_leak
-from cancel_lint.analysis.spawns import Spawn, spawn_at
+from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.spawns import Spawn, may_spawn, spawn_at
 from cancel_lint.analysis.syntax import spelling, targets_of
 from cancel_lint.findings import Fix
 from cancel_lint.rules.advice import task_group
@@ -58,6 +59,10 @@ _EXITS = {
 
 
 class LeakedTask(Rule):
+    @classmethod
+    def applies_to(cls, frame: Frame) -> bool:
+        return may_spawn(frame)
+
     def visit_Call(self, node: cst.Call) -> None:
         spawn = spawn_at(node, self.frame)
         if spawn and not spawn.is_dropped and not spawn.is_only_stored and (leak := find_leak(spawn)):

@@ -91,7 +91,7 @@ def _add_speed_options(check: ArgumentParser) -> None:
         "--cache-dir",
         default=os.environ.get("CANCEL_LINT_CACHE_DIR"),
         metavar="FOLDER",
-        help="(default: $CANCEL_LINT_CACHE_DIR, or .cancel_lint_cache in the project)",
+        help="where to put .cancel_lint_cache (default: $CANCEL_LINT_CACHE_DIR, or the project)",
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cancel_lint.analysis.decoding import decode, read_bytes
+from cancel_lint.analysis.decoding import decode
 from cancel_lint.analysis.parsing import UnreadableError
 from cancel_lint.cli.output import Output
 from cancel_lint.cli.progress import Progress
@@ -15,9 +15,10 @@ from cancel_lint.cli.terminal import complain, counted, shown_path
 from cancel_lint.engine import gate
 from cancel_lint.engine.baseline import Baseline
 from cancel_lint.engine.batch import check_files
-from cancel_lint.engine.cache import FOLDER_NAME, Cache
+from cancel_lint.engine.cache import Cache
 from cancel_lint.engine.discovery import Discovery
 from cancel_lint.engine.errors import UsageError
+from cancel_lint.engine.files import read_rewritable
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.patterns import Patterns
 from cancel_lint.engine.results import Examiner, Result
@@ -39,7 +40,7 @@ class CheckCommand:
         _reject_conflicts(arguments)
         self._arguments = arguments
         self._linter = Linter(_overrides(arguments))
-        self._cache = None if arguments.no_cache else Cache(self._cache_location(), self._linter)
+        self._cache = None if arguments.no_cache else Cache(self._cache_parent(), self._linter)
         self._stdin = _read_stdin(arguments)
         self._folders = [] if self._stdin is not None else _named_folders(arguments)
         rewrites_stdin = self._stdin is not None and (arguments.fix or arguments.add_noqa)
@@ -61,11 +62,9 @@ class CheckCommand:
         failed = any(new.values()) or bool(arguments.diff and rewriter and rewriter.rewritten)
         return 1 if failed and not arguments.exit_zero else 0
 
-    def _cache_location(self) -> str:
-        chosen: str | None = self._arguments.cache_dir
-        if chosen:
-            return os.path.abspath(chosen)
-        return os.path.join(self._linter.settings.for_folder(os.getcwd()).folder or os.getcwd(), FOLDER_NAME)
+    def _cache_parent(self) -> str:
+        here = os.getcwd()
+        return self._arguments.cache_dir or self._linter.settings.for_folder(here).folder or here
 
     def _find_files(self) -> list[str]:
         arguments = self._arguments
@@ -110,7 +109,7 @@ class CheckCommand:
         from cancel_lint.engine.rewriting import Rewriter, all_fixes, noqa_comments, safe_fixes
 
         arguments, stdin = self._arguments, self._stdin
-        rewriter = Rewriter(self._linter, results, read_bytes if stdin is None else lambda _: stdin)
+        rewriter = Rewriter(self._linter, results, read_rewritable if stdin is None else lambda _: stdin)
         fixes = all_fixes if arguments.unsafe_fixes else safe_fixes
         rewriter.rewrite(noqa_comments if arguments.add_noqa else fixes)
         if arguments.diff:

@@ -4,7 +4,7 @@ import gc
 import io
 import os
 import sys
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from cancel_lint.cli.terminal import complain
 from cancel_lint.engine.errors import UsageError
@@ -19,9 +19,7 @@ PIPE_CLOSED = 141
 def run() -> NoReturn:
     """Run as a process of our own."""
     collect_rarely()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # the terminal may lack the source's characters
+    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()
@@ -34,6 +32,14 @@ def run() -> NoReturn:
             complain("error", str(error))
     gc.freeze()  # nothing is gained by taking the syntax trees apart
     sys.exit(status)
+
+
+def _tolerant(stream: TextIO | None) -> TextIO:
+    """The stream may have been closed by the caller, or lack some of the source's characters."""
+    stream = stream or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return stream
 
 
 def main(argv: list[str]) -> int:

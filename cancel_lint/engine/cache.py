@@ -33,7 +33,7 @@ class _Shard:
             for number, stamp in stored["stamps"]:
                 self.digests[answers[number][0]] = stamp, answers[number][1]
 
-    def to_json(self, folder: str) -> dict[str, Any]:
+    def to_json(self, folder: str, today: Stamps) -> dict[str, Any]:
         numbers: dict[Answer, int] = {}  # neighbours share most of their answers
 
         def number(answer: Answer) -> int:
@@ -47,17 +47,17 @@ class _Shard:
         stamps = [
             [number((question, digest)), stamp]
             for question, (stamp, digest) in self.digests.items()
-            if os.path.exists(question.path)
+            if stamp == today.of(question)
         ]
         return {"results": results, "stamps": stamps, "answers": [[*q, digest] for q, digest in numbers]}
 
 
 class Cache:
-    """Serves one run. Make it before the linter reads any file."""
+    """Serves one run, from a folder of its own in `parent`. Make it before the linter reads any file."""
 
-    def __init__(self, location: str, linter: Linter) -> None:
+    def __init__(self, parent: str, linter: Linter) -> None:
         self._linter = linter
-        self._store = Shards(location, _version())
+        self._store = Shards(os.path.join(parent, FOLDER_NAME), _version())
         self._stamps = Stamps(linter.workspace)
         self._shards: dict[str, _Shard] = {}
         self._keys: dict[tuple[frozenset[str], Options], str] = {}
@@ -80,12 +80,15 @@ class Cache:
         shard.results[name] = self._key(path), result.findings, result.answers
         shard.changed = True
         for question, digest in result.answers:
-            if question not in self._digests:
+            # An answer that draws on several folders can change while one folder's stamp stays.
+            if self._digests.get(question) != digest:
                 self._remember(question, self._stamps.of(question), digest)
 
     def save(self) -> None:
         if changed := {
-            folder: shard.to_json(folder) for folder, shard in self._shards.items() if shard.changed
+            folder: shard.to_json(folder, self._stamps)
+            for folder, shard in self._shards.items()
+            if shard.changed
         }:
             self._store.save(changed)
 

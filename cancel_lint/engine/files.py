@@ -1,7 +1,16 @@
-"""Writing users' files."""
+"""Rewriting users' files."""
 
 import errno
 import os
+
+from cancel_lint.analysis.decoding import read_bytes
+from cancel_lint.analysis.parsing import UnreadableError
+
+
+def read_rewritable(path: str) -> bytes:
+    if not os.path.isfile(path):  # a pipe would read as empty the second time, and so as clean
+        raise UnreadableError("it is not a regular file")
+    return read_bytes(path)
 
 
 def write_atomically(path: str, data: bytes) -> None:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache
 
-from cancel_lint.analysis.decoding import decode, read_bytes
+from cancel_lint.analysis.decoding import decode
 from cancel_lint.analysis.parsing import UnreadableError
 from cancel_lint.analysis.workspace import Question
 from cancel_lint.engine.edits import apply_fixes
-from cancel_lint.engine.files import write_atomically
+from cancel_lint.engine.files import read_rewritable, write_atomically
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.results import Examiner, Result
 from cancel_lint.engine.selection import UNREADABLE
@@ -37,7 +37,7 @@ class Rewriter:
     """Keeps `results` true to the rewritten text. A change to one file can alter another's findings."""
 
     def __init__(
-        self, linter: Linter, results: dict[str, Result], read: Callable[[str], bytes] = read_bytes
+        self, linter: Linter, results: dict[str, Result], read: Callable[[str], bytes] = read_rewritable
     ) -> None:
         self.results = results
         self.originals: dict[str, bytes] = {}
@@ -65,7 +65,7 @@ class Rewriter:
         problems = {}
         for path, data in self.rewritten.items():
             try:
-                on_disk = read_bytes(path)
+                on_disk = self._read(path)
                 if on_disk == self.originals[path]:
                     write_atomically(path, data)
                 elif on_disk != data:  # equal if it was already written under another name

@@ -19,8 +19,7 @@ _MARKERS = {
 
 class Shards:
     def __init__(self, location: str, version: str) -> None:
-        # A folder of our own, since `location` may be one that the user keeps other things in.
-        self._location = os.path.join(location, "results")
+        self._location = location
         self._version = version
 
     def load(self, folder: str) -> Any:

@@ -1,6 +1,7 @@
 """Tells from `stat` alone that the files behind a question have not changed."""
 
 import os
+import stat
 import time
 from collections.abc import Iterable
 from zlib import adler32, crc32
@@ -48,7 +49,7 @@ class Stamps:
             changed = max(status.st_mtime_ns, status.st_ctime_ns)
             tick = _FINE_TICK_NS if status.st_mtime_ns % 10**9 else _COARSE_TICK_NS
             settled = changed + tick < self._started_ns
-            self._files[path] = describe(status) if settled else ""
+            self._files[path] = describe(status) if settled and stat.S_ISREG(status.st_mode) else ""
         return self._files[path]
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import stat
 import subprocess
 import sys
 import tempfile
@@ -85,6 +86,17 @@ def test_a_module_that_appears_changes_and_goes(app):
     assert app.check("app/caller.py").status == 0
 
 
+def test_the_cache_is_warm_again_after_an_edit_in_another_package(app):
+    app.configure("")
+    app.write("app/jobs.py", "from lib.jobs import launch\n")
+    app.write("lib/__init__.py", "")
+    for source, status in [(NO_SPAWNER, 0), (SPAWNER, 1), (NO_SPAWNER, 0)]:
+        app.write("lib/jobs.py", source)
+        settle()
+        assert app.check().status == status
+        assert files_checked(app) == []
+
+
 def test_an_edit_that_keeps_size_and_modification_time(app):
     jobs = app.write("app/jobs.py", NO_SPAWNER)
     before = jobs.stat()
@@ -102,7 +114,9 @@ def test_an_edit_that_keeps_size_and_modification_time(app):
 )
 def test_a_stamp_is_trusted_only_once_the_clock_has_ticked(written, trusted):
     nanoseconds = int(written * 10**9)
-    status = SimpleNamespace(st_mtime_ns=nanoseconds, st_ctime_ns=nanoseconds, st_size=1, st_ino=1)
+    status = SimpleNamespace(
+        st_mtime_ns=nanoseconds, st_ctime_ns=nanoseconds, st_size=1, st_ino=1, st_mode=stat.S_IFREG
+    )
     with mock.patch("time.time_ns", return_value=100 * 10**9), mock.patch("os.stat", return_value=status):
         stamp = stamps.Stamps(Workspace()).of(Question("text", "/a.py"))
     assert bool(stamp) == trusted
@@ -177,10 +191,27 @@ def test_concurrent_runs(project):
 
 
 NAMES = st.sampled_from(
-    ["app/jobs.py", "app/jobs/__init__.py", "app/impl.py", "app/caller.py", "app/__init__.py", "main.py"]
+    [
+        "app/jobs.py",
+        "app/jobs/__init__.py",
+        "app/impl.py",
+        "app/caller.py",
+        "app/__init__.py",
+        "lib.py",
+        "lib/__init__.py",
+    ]
 )
 CONTENTS = st.sampled_from(
-    [SPAWNER, NO_SPAWNER, CALLER, "from app.impl import launch\n", "from .impl import *\n", SWALLOW, BROKEN]
+    [
+        SPAWNER,
+        NO_SPAWNER,
+        CALLER,
+        "from app.impl import launch\n",
+        "from .impl import *\n",
+        "from lib import launch\n",
+        SWALLOW,
+        BROKEN,
+    ]
 )
 STEPS = st.one_of(
     st.tuples(st.just("write"), NAMES, CONTENTS),

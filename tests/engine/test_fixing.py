@@ -119,6 +119,20 @@ def test_standard_input_comes_back_even_if_nothing_is_fixed(project, source):
     )
 
 
+def test_a_pipe_cannot_be_fixed_and_keeps_its_findings(project):
+    run = project.module("cancel_lint", "check", "--fix", "/dev/stdin", stdin=NO_ENTRY_CHECK)
+    assert (run.status, run.places) == (1, ["/dev/stdin:5 CAN501"])
+    assert "not a regular file" in run.err
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can write everything")
+def test_a_read_only_file_is_left_alone(project):
+    project.write("a.py", NO_ENTRY_CHECK).chmod(0o444)
+    run = project.check("--fix")
+    assert (run.places, project.read("a.py")) == (["a.py:5 CAN501"], NO_ENTRY_CHECK)
+    assert "Permission denied" in run.err
+
+
 @pytest.fixture
 def rewriter(project):
     linter = Linter()

@@ -152,6 +152,11 @@ def test_a_closed_pipe_is_quiet(project):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+def test_closed_streams_still_give_the_status(project):
+    project.write("a.py", CLEAN)
+    assert project.execute("sh", "-c", '"$@" check >&- 2>&-', "sh", *COMMAND).status == 0
+
+
 def test_a_terminal_that_lacks_a_character(project):
     project.write("a.py", "é = 1  # noqa: CAN201\n")
     run = project.module("cancel_lint", "check", PYTHONIOENCODING="ascii")

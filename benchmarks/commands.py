@@ -42,7 +42,7 @@ def run(command: Command) -> Run:
     if process.returncode not in (0, 1) or "Traceback (most recent call last)" in result.errors:
         sys.exit(f"{command[0]} failed with status {process.returncode}:\n{result.errors}")
     if unchecked := [line for line in result.output.splitlines() if ": CAN001 " in line]:
-        sys.exit("\n".join(["cancel-lint left files unchecked:", *unchecked]))
+        sys.exit(f"cancel-lint reported CAN001 {len(unchecked)} times, first:\n{unchecked[0]}")
     return result
 
 

@@ -1,0 +1,1 @@
+from scratch_project import project  # noqa: F401

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import ctypes
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from cancel_lint.runtime import abandoning
-from cancel_lint.testing.probes import Probe
 
 Tasks = set[asyncio.Task[Any]]
 
@@ -48,10 +46,3 @@ async def stop_tasks(find: Callable[[], Tasks]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=_SECONDS_PER_ROUND)
-
-
-def doom(probe: Probe) -> None:
-    """Make the next cancellation end a task that ignores them, without running any more of it."""
-    probe.is_doomed = True
-    # Closing the coroutine, as the collector would, spins for ever in `while True: try ... except: pass`.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(probe.coroutine))

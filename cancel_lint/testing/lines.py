@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import linecache
 import os
 import sys
@@ -34,7 +35,8 @@ def calling_stack() -> Stack:
 
 
 def is_third_party(stack: Stack) -> bool:
-    return all("-packages" + os.sep in location.file for location in stack)
+    files = {location.file for location in stack}
+    return all("-packages" + os.sep in file for file in files) and files.isdisjoint(_installed_from_source())
 
 
 def quote(heading: str, stack: Stack) -> list[str]:
@@ -58,3 +60,10 @@ def _is_shown(frame: FrameType) -> bool:
 @cache
 def _is_users_file(file: str) -> bool:
     return not is_machinery(file) and os.path.dirname(file) != os.path.dirname(__file__)
+
+
+@cache
+def _installed_from_source() -> frozenset[str]:
+    """The project under test is in site-packages too when tox installs it, but it came from no index."""
+    local = (each for each in importlib.metadata.distributions() if each.read_text("direct_url.json"))
+    return frozenset(str(file.locate()) for each in local for file in each.files or ())

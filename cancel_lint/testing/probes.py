@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import sys
 from collections.abc import Callable, Coroutine, Generator
 from enum import StrEnum
@@ -13,7 +14,9 @@ from cancel_lint.runtime.events import name_of_work
 from cancel_lint.runtime.hosts import Host, find_host
 from cancel_lint.runtime.log import printable
 from cancel_lint.runtime.loops import running_loop
+from cancel_lint.runtime.stacks import _suspended_frames as suspended_frames
 from cancel_lint.runtime.task_internals import has_pending_cancel
+from cancel_lint.testing.leftovers import Tasks, tasks_in
 from cancel_lint.testing.lines import Stack, calling_stack, waiting_stack
 
 # The news of a task's end reaches whoever waits for it, through gathers and shields, within this.
@@ -32,10 +35,10 @@ class Probe(Coroutine[Any, Any, Any]):
 
     __slots__ = (
         "_host",
+        "_is_doomed",
         "_tree",
         "coroutine",
         "hit_at",
-        "is_doomed",
         "parent",
         "spawned_at",
         "task",
@@ -53,7 +56,7 @@ class Probe(Coroutine[Any, Any, Any]):
         self.hit_at: Stack | None = None
         # A digest of its spawns, steps and cancellations: the same in two runs if it came the same way.
         self.trail: int = 0 if parent is None else parent.extend_trail(Moment.SPAWN)
-        self.is_doomed = False
+        self._is_doomed = False
         self._host: Host | None = None
 
     def __getattr__(self, name: str) -> object:
@@ -69,16 +72,23 @@ class Probe(Coroutine[Any, Any, Any]):
         return self._step(self.coroutine.send, value)
 
     def throw(self, error: Any, *_: Any) -> Any:
-        if self.is_doomed:
+        if self._is_doomed:
             raise asyncio.CancelledError
         if isinstance(error, asyncio.CancelledError):
             self.hit_at = waiting_stack(self.coroutine)
             self._host = find_host()
+            self._note_interrupted_wait()
             self.extend_trail("cancelled")
         return self._step(self.coroutine.throw, error)
 
     def close(self) -> None:
         self.coroutine.close()
+
+    def doom(self) -> None:
+        """Make the next cancellation end a task that ignores them, without running any more of it."""
+        self._is_doomed = True
+        # The coroutine is leaked, since closing it would spin for ever in `while True: try ... except: pass`.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.coroutine))
 
     def extend_trail(self, step: object) -> int:
         self.trail = hash((self.trail, step))
@@ -107,6 +117,16 @@ class Probe(Coroutine[Any, Any, Any]):
         tree.on_point(Moment.SUSPENSION, self)
         return awaited
 
+    def _note_interrupted_wait(self) -> None:
+        for frame in suspended_frames(self.coroutine):
+            if frame.f_code is asyncio.wait.__code__:
+                waited_for = tasks_in(frame.f_locals["fs"])
+            elif frame.f_code is asyncio.wait_for.__code__:
+                waited_for = tasks_in([frame.f_locals["fut"]])
+            else:
+                continue
+            self._tree.given_time.update(task for task in waited_for if task.cancelling())
+
     def _has_unanswered_request(self) -> bool:
         """Whether a `Task.cancel()` was neither withdrawn nor put off. The runtime judges its own."""
         task, host = asyncio.current_task(), self._host
@@ -126,8 +146,9 @@ class TaskTree:
         self.last_moved: Probe | None = None
         # The tasks that were cancelled and returned all the same.
         self.swallowers: list[Probe] = []
-        # What was given to `asyncio.shield`.
-        self.shielded: list[asyncio.Future[Any]] = []
+        # The tasks that may end after their owner: shielded ones, and cancelled ones that it was waiting for
+        # when it was cancelled itself.
+        self.given_time: Tasks = set()
         # Not a task factory, so that a scenario can set its own.
         self._create_task, self._create_future = loop.create_task, loop.create_future
         vars(loop).update(create_task=self._spawn, create_future=self._notice_shield)
@@ -135,6 +156,11 @@ class TaskTree:
     @property
     def root(self) -> Probe:
         return self.probes[0]
+
+    def forget_cancellations(self) -> None:
+        self.swallowers.clear()
+        for probe in self.probes:
+            probe.hit_at = None
 
     def detach(self) -> None:
         del vars(self.loop)["create_task"], vars(self.loop)["create_future"]
@@ -145,7 +171,7 @@ class TaskTree:
             return
         if event.kind is EventKind.DELIVERED:
             probe.hit_at = calling_stack()
-        elif event.kind is EventKind.SWALLOWED:
+        elif event.kind is EventKind.SWALLOWED and probe.hit_at is not None:
             self.swallowers.append(probe)
 
     def _spawn(self, coro: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
@@ -176,5 +202,5 @@ class TaskTree:
         # `shield` leaves no lasting mark on what it protects, but it does ask the loop for a future.
         caller = sys._getframe(1)
         if caller.f_code is asyncio.shield.__code__:
-            self.shielded.append(caller.f_locals["inner"])
+            self.given_time |= tasks_in([caller.f_locals["inner"]])
         return self._create_future()

@@ -98,7 +98,7 @@ def _sweep(scenario: Scenario, limits: Limits, max_points: int) -> Iterator[Tria
     numbers = _choose(uncancelled, max_points)
     # Each way by which a task reaches an await in its cleanup is cancelled again once, not once for each
     # state that the other tasks can be in, which would square the number of runs.
-    repeats: dict[tuple[Means, Point], Plan] = {}
+    repeats: dict[tuple[Means, Point], tuple[Strike, int]] = {}
     missed = set()
     for number in numbers:
         for means in Means:
@@ -110,9 +110,11 @@ def _sweep(scenario: Scenario, limits: Limits, max_points: int) -> Iterator[Tria
             for later in _choose(trial, max_points):
                 point = trial.later_points[later]
                 if point.moment is Moment.SUSPENSION:
-                    repeats.setdefault((means, point), (first, Strike(Means.TASK, later)))
-    for plan in repeats.values():
-        yield _run(scenario, plan, limits)
+                    repeats.setdefault((means, point), (first, later))
+    for first, later in repeats.values():
+        for means in Means:
+            if Means.TASK in (first.means, means):  # a scope is cancelled only once
+                yield _run(scenario, (first, Strike(means, later)), limits)
     yield uncancelled
     swept = len(numbers) - len(missed)
     if uncancelled.was_cut_short or swept < len(uncancelled.later_points):

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from cancel_lint.runtime import Scope, Token, observe
 from cancel_lint.runtime.clocks import REAL_TIME
 from cancel_lint.testing.failures import SweepFailure
-from cancel_lint.testing.leftovers import Tasks, abandoned_tasks, doom, lingering, stop_tasks, tasks_in
+from cancel_lint.testing.leftovers import Tasks, abandoned_tasks, lingering, stop_tasks
 from cancel_lint.testing.lines import Stack, waiting_stack
 from cancel_lint.testing.plans import Means, Plan
 from cancel_lint.testing.probes import Moment, Probe, TaskTree
@@ -62,8 +62,6 @@ class Trial:
         self._struck_at = 0.0
         self._is_over = False
         self._timer: asyncio.TimerHandle | None = None
-        # The tasks that were already stopping at the last strike, which may have cut short a wait for them.
-        self._stopping: Tasks = set()
         # The tasks that suspended again after the scenario's end.
         self._late: set[Probe] = set()
 
@@ -141,10 +139,11 @@ class Trial:
         if not self.struck:
             self._struck_at = self._loop.time()
             self._set_timer(self.limits.bound, self._stop_after_this_instant)
-            self.tree.swallowers.clear()
+            self.tree.forget_cancellations()  # those so far were the scenario's own
         self.struck.append(point)
         self._points_passed = 0
-        self._stopping = {probe.task for probe in self.tree.probes[1:] if probe.task.cancelling()}
+        # This may cut short any kind of wait for a task that is stopping already.
+        self.tree.given_time.update(probe.task for probe in self.tree.probes[1:] if probe.task.cancelling())
         if means is Means.SCOPE:
             self._scope.cancel()
         else:
@@ -181,9 +180,8 @@ class Trial:
         return alive and alive - self._with_offspring(abandoned_tasks())
 
     def _find_survivors(self) -> Tasks:
-        given_time = self._stopping | tasks_in(self.tree.shielded)
         labelled = abandoned_tasks()
-        strays = self._find_strays() and self._loop.run_until_complete(self._wait_for_strays(given_time))
+        strays = self._find_strays() and self._loop.run_until_complete(self._wait_for_strays())
         # Work that needs no time can finish meanwhile, though nothing ever told it to stop.
         untold = {
             probe.task
@@ -191,11 +189,11 @@ class Trial:
             if self.tree.root in (lineage := probe.lineage())[1:]
             and all(ancestor.hit_at is None for ancestor in lineage[:-1])
         }
-        return strays | (untold and untold - self._with_offspring(given_time | labelled))
+        return strays | (untold and untold - self._with_offspring(self.tree.given_time | labelled))
 
-    async def _wait_for_strays(self, given_time: Tasks) -> Tasks:
+    async def _wait_for_strays(self) -> Tasks:
         strays = await lingering(self._find_strays)
-        if strays and strays <= self._with_offspring(given_time):
+        if strays and strays <= self._with_offspring(self.tree.given_time):
             await asyncio.wait(strays, timeout=self.limits.bound - self.settling_time)
             return await lingering(self._find_strays)
         return strays
@@ -218,7 +216,7 @@ class Trial:
             self._loop.run_until_complete(stop_tasks(asyncio.all_tasks))
             for probe in self.tree.probes:
                 if not probe.task.done():
-                    doom(probe)
+                    probe.doom()
         self.tree.detach()
 
 

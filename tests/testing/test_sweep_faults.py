@@ -194,6 +194,17 @@ async def does_not_wait_for_a_childs_cleanup(token):
 
 
 @broken(Fault.SURVIVED)
+async def gather_leaves_with_its_first_child(token):
+    async def child(seconds):
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(seconds)
+
+    await asyncio.gather(child(1), child(2))  # here
+
+
+@broken(Fault.SURVIVED)
 async def shields_endless_work(token):
     await asyncio.shield(asyncio.Event().wait())  # here
 
@@ -323,3 +334,26 @@ def test_the_process_exits_after_a_task_that_cannot_be_stopped():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
     assert (result.stdout, result.stderr) == ("unsettled\n", "")
+
+
+@pytest.mark.parametrize(("is_from_an_index", "verdict"), [(True, "passed"), (False, "swallowed")])
+def test_only_a_third_partys_background_task_may_swallow(tmp_path, is_from_an_index, verdict):
+    site = tmp_path / "site-packages"
+    (metadata := site / "pinger-1.dist-info").mkdir(parents=True)
+    (metadata / "RECORD").write_text("pinger.py,,\n")
+    if not is_from_an_index:
+        (metadata / "direct_url.json").write_text('{"url": "file:///pinger", "dir_info": {}}')
+    (site / "pinger.py").write_text(
+        "import asyncio, contextlib\n"
+        "async def ping():\n"
+        "    with contextlib.suppress(asyncio.CancelledError): await asyncio.sleep(1)\n"
+        "async def connect(token):\n"
+        "    async with asyncio.TaskGroup() as group: group.create_task(ping())\n"
+    )
+    program = (
+        "import sys; sys.path.append(sys.argv[1]); import pinger\n"
+        "from cancel_lint.testing import sweep\n"
+        "try: sweep(pinger.connect); print('passed')\n"
+        "except AssertionError as failure: print(failure.fault)\n"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, site], text=True).strip() == verdict

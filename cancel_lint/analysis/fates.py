@@ -27,6 +27,7 @@ from cancel_lint.analysis.syntax import (
 from cancel_lint.analysis.values import Class, External, Function, Instance
 
 MAX_STATES = 20_000
+_CURRENT_EXCEPTION = ("sys.exception()", "sys.exc_info()")
 # These raise the same cancellation again.
 _STICKY_CHECKS = CHECKPOINTS | {f"{RUNTIME}.Token().check"}
 
@@ -263,7 +264,9 @@ class Walk:
             )
             return {**known, spelling(receiver_of(call)): Fact.CANCELLATION} if is_kept else known
         for target in targets_of(node):
-            if type(target) is cst.Tuple and spelling(getattr(node, "value", None)) == "sys.exc_info()":
+            if type(target) is cst.Tuple and is_external(
+                getattr(node, "value", None), self._frame, _CURRENT_EXCEPTION
+            ):
                 return {
                     **known,
                     **dict(zip((spelling(each.value) for each in target.elements), _EXC_INFO, strict=False)),
@@ -282,7 +285,13 @@ class Walk:
         name = spelling(node).removesuffix(".with_traceback()")
         if name in known:
             return known[name]
-        if name in ("sys.exception()", "sys.exc_info()", "sys.exc_info()[]"):
+        call = node.value if type(node) is cst.Subscript else node
+        if (
+            type(call) is cst.Call
+            and not call.args
+            and "exc" in name
+            and is_external(call, self._frame, _CURRENT_EXCEPTION)
+        ):
             return Fact.CANCELLATION
         is_class_of = known.get(name.removesuffix(".__class__")) is Fact.CANCELLATION
         if is_class_of or (

@@ -61,8 +61,8 @@ def may_suspend(awaited: cst.BaseExpression, frame: Frame) -> bool:
         return True
     if is_runtime_cleanup(awaited, frame):
         return False
-    if last_name(awaited.func) not in frame.outline.function_names:
-        return True
+    if type(awaited.func) is not cst.Name and last_name(awaited.func) not in frame.outline.function_names:
+        return True  # another module's method: finding out would mean reading the module of every type
     targets = resolve(awaited.func, frame)
     return not targets or not all(
         type(target) is Function and _runs_straight_through(target) for target in targets

@@ -127,6 +127,8 @@ class _RunningStep:
     def _time_out(self, _: object) -> None:
         if not self._task.done():
             self._stuck_at = format_stack(self._task)
+            for host in list(self.region.members or ()):
+                delivery.deliver_now(host)
             self._loop.call_soon(self._wake)  # a tick later, so that the step has had its cancellation
 
     def _end(self, _: object) -> None:

@@ -42,7 +42,7 @@ def request_review_if_due(host: Host) -> None:
 
 
 def deliver_now(host: Host) -> None:
-    """From a loop callback: make the delivery, if one is due, without waiting for its review."""
+    """From outside the task, on its loop: make the delivery, if one is due, ahead of its review."""
     _deliver(host, is_patient=True)
 
 

@@ -13,7 +13,7 @@ from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
 from cancel_lint.runtime.hosts import current_host, require_task
 from cancel_lint.runtime.loops import running_loop
 from cancel_lint.runtime.reasons import Reason, Trigger
-from cancel_lint.runtime.scopes import Scope, is_running, record_swallowed
+from cancel_lint.runtime.scopes import Scope, may_leave, record_swallowed
 from cancel_lint.runtime.waiting import WaitingScope
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Group(WaitingScope):
     ) -> bool:
         region = self._region
         host = region.host
-        if host is None or host.top is not region or not is_running(host):
+        if host is None or not may_leave(host, region):
             await self._leave_wrongly()
             return False
         if isinstance(error, CancelledError):

@@ -125,7 +125,7 @@ class Scope:
         host = region.host
         if region.token is not None:
             self._token = region.token  # the region is about to let go of it
-        if host is None or host.top is not region or not is_running(host):
+        if host is None or not may_leave(host, region):
             if mistake := misuse.end_wrongly_left(region, self):
                 raise mistake
             return False
@@ -195,8 +195,11 @@ class Shield(Scope):
         super().__init__(timeout=timeout, grace=grace, name=name)
 
 
-def is_running(host: Host) -> bool:
-    """Whether the caller is this host. For a task it avoids asking for the loop, which 3.11 makes slow."""
+def may_leave(host: Host, region: Region) -> bool:
+    """Whether the caller is this host, and the region its innermost."""
+    if host.top is not region:
+        return False
+    # For a task, avoid asking for the running loop: on 3.11 that is a system call.
     if host.loop is not None and host.thread_id == get_ident():
         return current_task(host.loop) is host.task
     return find_host() is host

@@ -88,7 +88,7 @@ class _ThreadCall(WaitingScope, Generic[T]):
         except StopIteration as stop:
             self._error = RuntimeError(f"{self._region.name} raised StopIteration")
             self._error.__cause__ = stop
-        except BaseException as error:  # noqa: CAN201
+        except BaseException as error:
             self._error = error
         finally:
             members.leave(self._region, host)

@@ -65,7 +65,7 @@ class Token:
             try:
                 with Waker(self._region, lambda _: resolve(waiter)):
                     await waiter
-            except asyncio.CancelledError as error:
+            except asyncio.CancelledError as error:  # noqa: CAN201
                 if not (self._marks and delivery.put_off(error)):
                     raise
         return self.reason

@@ -15,6 +15,7 @@ from runtime_harness import (
     logged,
     note,
     on_loops,
+    on_virtual_time,
     soon,
     start,
     ticks,
@@ -104,8 +105,13 @@ async def test_whatever_a_step_does_about_its_timeout_it_has_timed_out(caplog):
     assert await cleanup(gives_way(), timeout=0) is False
     await ticks()
     assert stats() == {**before, "cleanup_timeouts": before["cleanup_timeouts"] + 5}
-    errors = logged(caplog, logging.ERROR)
-    assert "await sleep(LONG)" in errors[0] and sum("abandoned work failed" in line for line in errors) == 1
+    assert sum("abandoned work failed" in line for line in logged(caplog, logging.ERROR)) == 1
+
+
+@on_virtual_time
+async def test_a_timeout_logs_where_the_step_was(caplog):
+    assert not await cleanup(note([], "never", LONG), timeout=1)
+    assert "await sleep(delay)" in logged(caplog, logging.ERROR)[0]
 
 
 @on_loops

@@ -155,7 +155,7 @@ assert os.wait()[1] == 0
 
 def test_importing_loads_only_the_standard_library_and_no_thread_starts_without_a_deadline():
     run_python("""
-import sys, threading
+import asyncio, sys, threading
 before = set(sys.modules)
 from cancel_lint.runtime import Scope
 loaded = {name.partition('.')[0] for name in set(sys.modules) - before}

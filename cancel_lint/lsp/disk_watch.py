@@ -25,7 +25,6 @@ class DiskWatch:
             self._expanded.add(question)
             for read in self._reads_behind(question):
                 if read not in self._stamps:
-                    self._workspace.digest(read)  # so that there is an answer to compare with
                     self._stamps[read] = _stamp(stamps, read)
 
     def changed_paths(self, open_paths: Container[str]) -> list[str]:

@@ -38,8 +38,7 @@ class Publisher:
     def edited(self, uri: str) -> None:
         self._edited[uri] = None
         self.refresh()
-        if not self._next_poll:
-            self._poll_later()
+        self._poll_later()  # not in the middle of typing
 
     def closed(self, uri: str) -> None:
         for state in (self._edited, self._sent, self._announced):
@@ -94,6 +93,8 @@ class Publisher:
             )
 
     def _poll_later(self) -> None:
+        if self._next_poll:
+            self._next_poll.cancel()
         delay = max(_MIN_POLL_INTERVAL, self._poll_cost * _POLL_REST_RATIO)
         self._next_poll = asyncio.get_running_loop().call_later(delay, self._poll)
 

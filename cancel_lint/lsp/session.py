@@ -36,6 +36,8 @@ class Session:
         self._verdicts.clear()
 
     def file_changed(self, path: str) -> None:
+        if path in self._open_paths():
+            return  # its buffer counts, so saving it need not cost what the workspace has learnt
         self.linter.file_changed(path)
         self._watch.files_may_have_moved()
         self._verdicts.clear()
@@ -46,7 +48,7 @@ class Session:
 
     def catch_up_with_disk(self) -> bool:
         """Returns whether anything had changed."""
-        changed = self._watch.changed_paths({document.path for document in self.documents.values()})
+        changed = self._watch.changed_paths(self._open_paths())
         for path in changed:
             self.file_changed(path)
         return bool(changed)
@@ -56,9 +58,15 @@ class Session:
             self._verdicts[uri] = self._check(self.documents[uri].path)
         return self._verdicts[uri]
 
+    def _open_paths(self) -> set[str]:
+        return {document.path for document in self.documents.values()}
+
     def _check(self, path: str) -> Verdict:
         stamps = Stamps(self.linter.workspace)
-        self._watch.follow(self._configuration(path), stamps)
+        for configuration in self._configuration(path):
+            # Settings are read past the workspace, but the watch compares with what that remembers.
+            self.linter.workspace.text(configuration)
+            self._watch.follow([Question("text", configuration)], stamps)
         try:
             if self.linter.is_excluded(path):
                 return Verdict([])
@@ -68,9 +76,9 @@ class Session:
         except UsageError as error:
             return Verdict([], str(error))
 
-    def _configuration(self, path: str) -> Iterator[Question]:
+    def _configuration(self, path: str) -> Iterator[str]:
         for folder in PurePath(path).parents:
-            yield Question("text", str(folder / "pyproject.toml"))
+            yield str(folder / "pyproject.toml")
         with suppress(UsageError):
             if baseline := self.linter.settings.for_file(path).baseline:
-                yield Question("text", baseline)
+                yield baseline

@@ -76,6 +76,10 @@ class Editor:
             self.notify(self.client.text_document_did_change, params)
         return self._current(name)
 
+    def save(self, name):
+        (self.root / name).write_text(self.texts[name], encoding="utf-8")
+        self.notify(self.client.text_document_did_save, types.DidSaveTextDocumentParams(self._id(name)))
+
     def close(self, name):
         self.notify(self.client.text_document_did_close, types.DidCloseTextDocumentParams(self._id(name)))
 

@@ -212,6 +212,13 @@ def test_an_imported_file_changes_in_another_buffer(editor, project):
     editor.expect("app.py", [])
 
 
+def test_an_imported_file_is_saved_for_the_first_time(editor):
+    editor.open("audit.py", READS_CONTEXT)
+    editor.open("app.py", SUBMITS)
+    editor.save("audit.py")
+    editor.expect("app.py", ["CAN301"])
+
+
 def test_settings_change(editor, project):
     assert codes(editor.open("src/app.py", DETACH)) == ["CAN101"]
     project.configure("exclude = ['src']")

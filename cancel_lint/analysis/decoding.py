@@ -1,11 +1,13 @@
 """Bytes to text, the way Python reads a source file."""
 
 import os
+from codecs import BOM_UTF8
 from tokenize import detect_encoding
 
 from cancel_lint.analysis.parsing import UnreadableError
 
 MAX_FILE_BYTES = 10 * 2**20
+_ASCII_ONLY = bytes(byte if 0 < byte < 128 else ord("?") for byte in range(256))
 
 
 def read_source(path: str) -> str:
@@ -48,10 +50,11 @@ def decode(data: bytes) -> str:
 
 def declared_encoding(data: bytes) -> str:
     """The codec that a BOM or a coding comment names; "utf-8-sig" stands for a BOM."""
-    first_lines = b"\n".join(data.split(b"\n", 2)[:2]).splitlines(keepends=True)
-    # Unlike the interpreter, tokenize insists that these lines be UTF-8 whatever they declare.
-    lines = (line.decode(errors="replace").encode() for line in first_lines)
+    bom = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
+    head = b"\n".join(data.removeprefix(bom).split(b"\n", 2)[:2])
+    # tokenize decodes these lines too, by rules that vary with its version and give no position.
+    lines = (bom + head.translate(_ASCII_ONLY)).splitlines(keepends=True)
     try:
-        return detect_encoding(lines.__next__)[0]
-    except SyntaxError as error:
-        raise UnreadableError(error.msg) from None
+        return detect_encoding(iter(lines).__next__)[0]
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise UnreadableError(str(error)) from None

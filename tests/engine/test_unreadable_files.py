@@ -23,7 +23,7 @@ SAVED_DIFFERENTLY = {
     "latin-1 above its declaration": SOURCE.replace("first", "é")
     .replace("second", "coding: l1")
     .encode("l1"),
-    "shift-jis": SOURCE.replace("first", "coding: sjis").replace("arrêté", "表示").encode("sjis"),
+    "shift-jis": SOURCE.replace("first", "coding: sjis 表示").replace("arrêté", "表示").encode("sjis"),
 }
 
 

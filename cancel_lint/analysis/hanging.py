@@ -23,11 +23,15 @@ _PROMPT = (
     | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
     | each("aiohttp.{}().close", "ClientSession TCPConnector BaseConnector")
     | each("{}.UploadFile().close", "starlette.datastructures fastapi")
+    | each("{}.__aexit__", " ".join(LOCKS))
+    | each(
+        "aiohttp.{}.close", "ClientWebSocketResponse() ClientSession().ws_connect() web.WebSocketResponse()"
+    )
     | {"aiohttp.ClientResponse().release"}
 )
 # Everything on these is local, or has a timeout by default.
 _PROMPT_OBJECTS = (
-    "httpx.",
+    "httpx",
     "aiofiles.",
     "anyio.Path",
     "anyio.open_file",
@@ -134,13 +138,15 @@ class HangSearch(WaitSearch):
         ]
         if not makers or not last_name(lock):
             return True
-        modules = dict.fromkeys(each.module for each in (frame, *makers))
-        return any(_is_held_long(module, last_name(lock), self) for module in modules)
+        # Other classes in the module have locks of the same name.
+        is_own = frame.owner is not None and spelling(getattr(lock, "value", None)) == frame.scope.receiver
+        users = dict.fromkeys((is_own and each.owner) or each.module for each in (frame, *makers))
+        return any(_is_held_long(user, last_name(lock), self) for user in users)
 
 
 @remembered(on_recursion=False)
-def _is_held_long(module: Frame, lock: str, search: HangSearch) -> bool:
-    for holder in module.mentioning_here(lock):
+def _is_held_long(user: Frame, lock: str, search: HangSearch) -> bool:
+    for holder in user.mentioning_here(lock):
         if not holder.scope.is_async:
             continue
         if not holder.is_readable():

@@ -224,6 +224,8 @@ def results(function: Frame) -> Values:
     annotation = getattr(function.scope.node, "returns", None)
     if annotation and (declared := instances(function.expression(annotation), function)):
         return declared
+    if function.scope.is_generator:
+        return (Container((), ()),)
     return _merge(
         resolve(function.expression(result), function) for result in function.scope.results[:MAX_VALUES]
     )

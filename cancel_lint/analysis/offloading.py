@@ -73,10 +73,12 @@ def reach_of(submission: Submission, frame: Frame) -> Reach:
 
 @remembered(on_recursion={})
 def _offloaded_parameters(helper: Frame) -> dict[str, bool]:
-    """The parameters that it, or a function within it, calls in another thread."""
+    """The parameters that it, or a function within it, calls in another thread, and whether surely once."""
     frames = [helper, *map(helper.program.frame, helper.scope.descendants())]
     return {
         parameter.name: submission.is_certain
+        and not submission.is_many
+        and not frame.body.enclosing(call, cst.For)
         for frame in frames
         if may_offload(frame) and frame.is_readable()
         for call in frame.body.find(cst.Call)

@@ -111,6 +111,8 @@ class Scope:
     @cached_property
     def text(self) -> str:
         """The source, nested scopes included."""
+        if self.parent is None:
+            return self.outline.text
         return "\n".join(self.outline.lines[self.lines.start - 1 : self.lines.stop - 1])
 
     @cached_property
@@ -165,6 +167,16 @@ class Scope:
             return child.innermost_at(line)
         return self
 
+    def scopes_at(self, offsets: list[int]) -> list[Scope]:
+        """The innermost scope at each offset into `text`, each scope once."""
+        found: dict[Scope, None] = {}
+        line, counted = self.lines.start, 0
+        for offset in sorted(offsets):
+            line += self.text.count("\n", counted, offset)
+            counted = offset
+            found[self.innermost_at(line)] = None
+        return list(found)
+
     @cached_property
     def arguments(self) -> dict[str, Argument]:
         if isinstance(self.node, ast.Module | ast.ClassDef):
@@ -206,7 +218,13 @@ class Scope:
         """The functions within that may assign this scope's variables."""
         if self.parent:
             return list(self.descendants()) if "nonlocal" in self.text else []
-        return self.outline.scopes_at([match.start() for match in re.finditer("global ", self.outline.text)])
+        return self.scopes_at([match.start() for match in re.finditer("global ", self.text)])
+
+    @cached_property
+    def is_generator(self) -> bool:
+        return "yield" in self.text and any(
+            type(node) in (ast.Yield, ast.YieldFrom) for node in self.expressions
+        )
 
     @cached_property
     def results(self) -> list[ast.expr]:
@@ -296,16 +314,6 @@ class Outline:
         end_line = end.end_lineno or end.lineno
         start = self.column(first.lineno, first.col_offset)
         return Span(first.lineno, start, end_line, self.column(end_line, end.end_col_offset or 0))
-
-    def scopes_at(self, offsets: list[int]) -> list[Scope]:
-        """The innermost scope at each offset into the text, each scope once."""
-        found: dict[Scope, None] = {}
-        line, counted = 1, 0
-        for offset in sorted(offsets):
-            line += self.text.count("\n", counted, offset)
-            counted = offset
-            found[self.top.innermost_at(line)] = None
-        return list(found)
 
     def release(self) -> None:
         """Break the cycles, so that the memory comes back without a garbage collection."""

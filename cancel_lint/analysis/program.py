@@ -143,9 +143,7 @@ class Frame:
 
     def mentioning_here(self, word: str, prefix: str = "") -> list[Frame]:
         """The same within this scope alone."""
-        scopes = self.outline.scopes_at(_offsets(self.outline.text, word, prefix))
-        frames = map(self.program.frame, scopes)
-        return [frame for frame in frames if self in frame.enclosing()]
+        return list(map(self.program.frame, self.scope.scopes_at(_offsets(self.scope.text, word, prefix))))
 
 
 def _offsets(text: str, word: str, prefix: str) -> list[int]:

@@ -63,7 +63,7 @@ class Screen:
         return []
 
     def scopes(self, trigger: Trigger, hits: list[int], outline: Outline) -> list[Scope]:
-        return [scope for scope in outline.scopes_at(hits) if self._confirms(trigger, scope)]
+        return [scope for scope in outline.top.scopes_at(hits) if self._confirms(trigger, scope)]
 
     def _confirms(self, trigger: Trigger, scope: Scope) -> bool:
         match trigger:
@@ -77,14 +77,24 @@ class Screen:
                     bool(scope.decorators) and self._mentions(scope, self._words["thread"])
                 )
             case "generator":
-                return bool(_WITH.search(scope.text)) and self._mentions(scope, self._words["scope"])
+                is_manager = scope.is_decorated("contextmanager", "asynccontextmanager")
+                return not is_manager and self._opens_scope(scope) and scope.is_generator
             case "group":
-                return scope.is_async and self._mentions(scope, self._words["scope"] - {"timeout"})
+                blocks = [
+                    node
+                    for node in scope.statements
+                    if getattr(node, "items", None) or getattr(node, "finalbody", None)
+                ]
+                has_resource = len(blocks) > 1 or any(len(getattr(node, "items", ())) > 1 for node in blocks)
+                return scope.is_async and has_resource and self._opens_scope(scope)
         return True
+
+    def _opens_scope(self, scope: Scope) -> bool:
+        return bool(_WITH.search(scope.text)) and not self._words["scope"].isdisjoint(scope.calls)
 
     def _may_meet_cancellation(self, trigger: Trigger, scope: Scope) -> bool:
         text = scope.text
-        is_manager = not scope.is_async and bool(scope.decorators) and "yield" in text
+        is_manager = not scope.is_async and bool(scope.decorators) and scope.is_generator
         if scope.name == "__exit__":
             return trigger == "catch" and bool(_EXIT_VERDICT.search(text))
         if not scope.is_async and not (trigger == "catch" and (is_manager or self._vocabulary.has_tokens)):

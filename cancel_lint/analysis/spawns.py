@@ -84,6 +84,7 @@ def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:
     return _spawn_at(frame, call) if is_candidate else None
 
 
+@remembered(on_recursion=True)
 def may_spawn(frame: Frame) -> bool:
     """Judges from the outline, so that a namesake of a wrapper costs no parse of the body."""
     calls = frame.scope.calls
@@ -98,6 +99,7 @@ def _wrappers(function: cst.BaseExpression, frame: Frame) -> list[Frame]:
     return [each.frame for each in as_functions(resolve(function, frame)) if _hands_over_task(each.frame)]
 
 
+@remembered(on_recursion=[])
 def spawns_in(frame: Frame) -> list[Spawn]:
     return [spawn for call in frame.body.find(cst.Call) if (spawn := spawn_at(call, frame))]
 

@@ -230,7 +230,7 @@ def keeps_its_arguments(node: cst.BaseExpression, frame: Frame) -> bool:
         return frame.scope.is_async and not any(
             n.startswith("builtins.") for n in external_names(node.func, frame)
         )
-    return any(each.scope.is_async or each.scope.children or "yield" in each.scope.text for each in functions)
+    return any(each.scope.is_async or each.scope.children or each.scope.is_generator for each in functions)
 
 
 @remembered(on_recursion=[])

@@ -110,12 +110,7 @@ def _has_effect(name: str, method: str) -> bool:
 @remembered(on_recursion=False)
 def _does_work(function: Frame, is_async: bool) -> bool:
     scope = function.scope
-    if (
-        scope.is_async
-        or scope.name == "__init__"
-        or not function.is_readable()
-        or function.body.find(cst.Yield)
-    ):
+    if scope.is_async or scope.name == "__init__" or scope.is_generator or not function.is_readable():
         return False  # a call only builds the coroutine, generator or object
     if is_placeholder(function):
         return not (is_async or scope.results or scope.name.lstrip("_").startswith(_QUIET_PREFIXES))

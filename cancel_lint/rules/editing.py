@@ -64,18 +64,25 @@ def _is_only_binding(name: str, frame: Frame) -> bool:
 
 
 def _import_edit(frame: Frame, line: str) -> Edit:
+    """In order among the imports that open the file."""
     scope = frame.module.scope
-    statements = scope.node.body
-    for index, statement in enumerate(statements):
+    for index, statement in enumerate(scope.node.body):
         is_docstring = (
             not index and isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
         )
-        if not is_docstring and getattr(statement, "module", None) != "__future__":
-            if statement.col_offset:  # after a semicolon
-                return insert(statement.lineno, frame.outline.span(statement).column, f"{line}; ")
-            inner = scope.innermost_at(statement.lineno)
-            start = inner.lines.start if inner.node is statement else statement.lineno
-            return insert(start, 0, f"{line}\n")
+        if is_docstring or getattr(statement, "module", None) == "__future__":
+            continue
+        if isinstance(statement, ast.Import) and ast.unparse(statement) < line and line.startswith("import"):
+            following = scope.node.body[index + 1]
+            if following.lineno == (statement.end_lineno or 0) + 1:
+                continue
+            if following.lineno > (statement.end_lineno or 0):
+                return append_lines(frame, statement, "", [line])
+        span = frame.outline.span(statement)
+        if frame.outline.lines[span.line - 1][: span.column].strip():  # after a semicolon
+            return insert(span.line, span.column, f"{line}; ")
+        inner = scope.innermost_at(span.line)
+        return insert(inner.lines.start if inner.node is statement else span.line, 0, f"{line}\n")
     raise AssertionError("a fix was made for a file without code")
 
 

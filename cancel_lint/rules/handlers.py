@@ -50,7 +50,7 @@ class HandlerRule(Rule):
         points = flow_of(self.frame).arrivals(clause)
         is_catch_all = isinstance(clause, cst.Finally) or taken_by(clause, self.frame) == Takes.EVERYTHING
         is_plain = points and is_catch_all and not self.frame.scope.is_async
-        if is_plain and not (self.body.find(cst.Yield) and is_entered_around_a_wait(self.frame)):
+        if is_plain and not (self.frame.scope.is_generator and is_entered_around_a_wait(self.frame)):
             points = [point for point in points if type(point) is not cst.Yield]
         return [p for p in points if not (type(p) is cst.Await and is_finished(p.expression, self.frame))]
 

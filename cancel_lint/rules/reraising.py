@@ -7,7 +7,9 @@ import libcst as cst
 from cancel_lint.analysis.backend import Backend, backend_of
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.fates import Outcome
+from cancel_lint.analysis.handles import Act
 from cancel_lint.analysis.program import Frame
+from cancel_lint.analysis.spawns import may_spawn, spawns_in
 from cancel_lint.analysis.syntax import Handler
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.editing import append_lines, import_name, indent_unit, insert, margin_of
@@ -20,6 +22,8 @@ _CLASSES = {
 
 
 def reraise_fix(handler: Handler, outcomes: list[Outcome], frame: Frame) -> Fix | None:
+    if _skips_a_release(handler, frame):
+        return None
     twin = frame.body.twin(handler)
     assert isinstance(twin, ast.ExceptHandler)
     if taken_by(handler, frame) == Takes.CANCELLATION:
@@ -63,3 +67,17 @@ def _raise_ahead(handler: Handler, twin: ast.ExceptHandler, frame: Frame) -> lis
         *imports,
         insert(twin.lineno, 0, f"{margin}{keyword} {name}:\n{margin}{indent_unit(margin, frame)}raise\n"),
     ]
+
+
+def _skips_a_release(handler: Handler, frame: Frame) -> bool:
+    """Whether a task that is now cancelled or awaited after the handler would be left running."""
+    body = frame.body
+    is_kept = taken_by(handler, frame) == Takes.CANCELLATION  # its own statements still run
+    return any(
+        body.order(use.node) > body.order(handler)
+        and not (body.enclosing(use.node, cst.Finally) or (is_kept and body.encloses(handler, use.node)))
+        for spawn in (spawns_in(frame) if may_spawn(frame) else ())
+        if body.order(spawn.call) < body.order(handler) and not spawn.is_owned
+        for use in spawn.trail.uses
+        if use.act in (Act.CANCEL, Act.JOIN, Act.WATCH)
+    )

@@ -13,10 +13,11 @@ from typing import NamedTuple, TypeAlias
 from cancel_lint.runtime import Scope, Token, observe
 from cancel_lint.runtime.clocks import REAL_TIME
 from cancel_lint.testing.failures import SweepFailure
-from cancel_lint.testing.leftovers import Tasks, abandoned_tasks, lingering, stop_tasks
+from cancel_lint.testing.leftovers import Tasks, stop_tasks
 from cancel_lint.testing.lines import Stack, waiting_stack
 from cancel_lint.testing.plans import Means, Plan
 from cancel_lint.testing.probes import Moment, Probe, TaskTree
+from cancel_lint.testing.survivors import find_survivors
 from cancel_lint.testing.virtual_time import VirtualTimeLoop
 
 Scenario: TypeAlias = Callable[[Token], Awaitable[object]]
@@ -74,7 +75,9 @@ class Trial:
             try:
                 self._run_scenario()
                 if self.tree.root.task.done():
-                    self.survivors = self._find_survivors()
+                    self.survivors = find_survivors(
+                        self.tree, self._late, self.limits.bound - self.settling_time
+                    )
                 self.failure = judge(self)
             finally:
                 self._tear_down()
@@ -150,9 +153,13 @@ class Trial:
             self.tree.root.task.cancel()
 
     def _set_timer(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._clear_timer()
+        self._timer = self._loop.call_later(seconds, callback)
+
+    def _clear_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, callback)
+            self._timer = None
 
     def _stop_if_quiet(self, points_before: int) -> None:
         points = self._points_passed
@@ -170,47 +177,14 @@ class Trial:
             self._stop()
 
     def _stop(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+        if self._timer is not None:  # else the scenario's run is over, and the loop is on other business
+            self._clear_timer()
             self._loop.stop()
-
-    def _find_strays(self) -> Tasks:
-        alive = asyncio.all_tasks(self._loop)
-        return alive and alive - self._with_offspring(abandoned_tasks())
-
-    def _find_survivors(self) -> Tasks:
-        labelled = abandoned_tasks()
-        strays = self._find_strays() and self._loop.run_until_complete(self._wait_for_strays())
-        # Work that needs no time can finish meanwhile, though nothing ever told it to stop.
-        untold = {
-            probe.task
-            for probe in self._late
-            if self.tree.root in (lineage := probe.lineage())[1:]
-            and all(ancestor.hit_at is None for ancestor in lineage[:-1])
-        }
-        return strays | (untold and untold - self._with_offspring(self.tree.given_time | labelled))
-
-    async def _wait_for_strays(self) -> Tasks:
-        strays = await lingering(self._find_strays)
-        if strays and strays <= self._with_offspring(self.tree.given_time):
-            await asyncio.wait(strays, timeout=self.limits.bound - self.settling_time)
-            return await lingering(self._find_strays)
-        return strays
-
-    def _with_offspring(self, tasks: Tasks) -> Tasks:
-        family = set(tasks)
-        for probe in self.tree.probes:
-            if any(ancestor.task in tasks for ancestor in probe.lineage()):
-                family.add(probe.task)
-        return family
 
     def _tear_down(self) -> None:
         self._is_over = True
         REAL_TIME.disarm(self)
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+        self._clear_timer()
         if asyncio.all_tasks(self._loop):
             self._scope.cancel()  # for threads
             self._loop.run_until_complete(stop_tasks(asyncio.all_tasks))

@@ -52,7 +52,7 @@ class Orders:
 
     def __init__(self, redis: Redis) -> None:
         self.redis = redis
-        self.begun = 0
+        self.begun = self.ended = 0
 
     async def place(self, request: Request) -> Response:
         try:
@@ -61,6 +61,7 @@ class Orders:
                 group.create_task(group.token.sleep(GIVE_UP_AFTER))
         finally:
             await cleanup(self.redis.incr("released"), timeout=10)
+            self.ended += 1
         return Response()
 
     async def _wait_for_stock(self) -> None:
@@ -113,14 +114,13 @@ async def drop_waves(orders: Orders, port: int, clients: int, at_once: int) -> N
     loop = asyncio.get_running_loop()
     # A process of their own, so that the clients' work is no part of the server's settling time.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        for done in range(0, clients, at_once):
-            wave = min(at_once, clients - done)
+        while (wave := min(at_once, clients - orders.ended)) > 0:
             await loop.run_in_executor(process, connect_clients, port, wave)
-            await until(lambda: orders.begun == done + wave)  # noqa: B023
+            await until(lambda: orders.begun == orders.ended + wave)
             while (await blocked_in_redis(orders.redis)) < min(wave, POOL_SIZE):
                 await asyncio.sleep(0.01)
             await loop.run_in_executor(process, drop_clients)
-            await until(lambda: settling().count >= orders.begun)
+            await until(lambda: orders.ended == orders.begun)
 
 
 async def blocked_in_redis(redis: Redis) -> int:

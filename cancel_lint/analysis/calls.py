@@ -7,6 +7,7 @@ from itertools import islice
 
 import libcst as cst
 
+from cancel_lint.analysis.layout import AS_BASE
 from cancel_lint.analysis.mentions import import_alias, occurrences
 from cancel_lint.analysis.names import lineage, member, resolve
 from cancel_lint.analysis.outline import Argument
@@ -91,7 +92,7 @@ def _subclass_files(cls: Frame) -> list[str]:
     files: dict[str, None] = {}
     names = [cls.scope.name]
     for name in islice(names, MAX_SUBCLASSES):
-        for path in dict.fromkeys([cls.outline.path, *files, *cls.layout.files_mentioning(name)]):
+        for path in dict.fromkeys([cls.outline.path, *files, *cls.layout.files_mentioning(AS_BASE + name)]):
             if heirs := _heirs(cls.program.workspace.text(path) or "", name):
                 files[path] = None
                 names += [heir for heir in heirs if heir not in names]

@@ -183,7 +183,7 @@ class Trail:
 
     def _stops_loop(self, callback: cst.CSTNode) -> bool:
         """`run_until_complete`, written out."""
-        stops = any(each.attr.value == "stop" for each in self._body.find(cst.Attribute, callback))
+        stops = any("stop" in each.attr.value for each in self._body.find(cst.Attribute, callback))
         return stops and "run_forever" in self.frame.scope.text
 
     def _collected(self, element: cst.CSTNode, loop: cst.For | Comprehension | None) -> None:

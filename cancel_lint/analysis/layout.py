@@ -19,6 +19,7 @@ _FROM = re.compile(r"\bfrom[ \t]*([\w.]+)[ \t]*$")
 _MODULE = re.compile(r"(?:^|,)[ \t]*([^\W\d][\w.]*)")
 _NAME = re.compile(r"\b[a-z_]\w*")
 MAX_SIBLINGS = 400
+AS_BASE = "base:"  # before a word, narrows a search
 
 
 class Layout:
@@ -95,7 +96,7 @@ class Layout:
         names = sorted(name for name in self._workspace.listing(self.folder) if name.endswith(".py"))
         paths = [os.path.join(self.folder, name) for name in names[:MAX_SIBLINGS]]
         texts = [(path, self._workspace.text(path) or "") for path in paths if path != self.path]
-        return [path for path, text in texts if word in text and stem.search(text)]
+        return [path for path, text in texts if word.removeprefix(AS_BASE) in text and stem.search(text)]
 
     @cached_property
     def _imports(self) -> list[tuple[str, str]]:

@@ -1,12 +1,15 @@
 """The one way that the analysis looks at the disk, so that a result knows what it depends on."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from zlib import adler32, crc32
 
 from cancel_lint.analysis.decoding import read_source
+from cancel_lint.analysis.layout import AS_BASE
 from cancel_lint.analysis.parsing import UnreadableError
 from cancel_lint.analysis.stand_ins import Entries
 from cancel_lint.analysis.vocabulary import Lexicon
@@ -18,7 +21,8 @@ class Question(NamedTuple):
     text        the content of the file `path`
     listing     the names in the folder `path` that matter to an import; a subfolder's ends in "/"
     root        the nearest folder at or above `path` that looks like the top of a project
-    search      which Python files below the folder `path` contain `word`
+    search      which Python files below the folder `path` contain `word`; after AS_BASE, in the
+                bases of a class or in an import's alias
     vocabulary  one file's trigger words, as far as they rest on Python files below the folder `path`;
                 `word` has the configured ones, a line break, and that file's path
     """
@@ -55,7 +59,7 @@ class Workspace:
         if (after := self.peek(path)) != before:
             self._lexicon.note_edit(path)
             for search in list(self._searches):
-                if (search.word in (before or "")) != (search.word in (after or "")):
+                if _contains(before, search.word) != _contains(after, search.word):
                     del self._searches[search]
 
     @contextmanager
@@ -99,7 +103,7 @@ class Workspace:
         self.asked.add(question := Question("search", folder, word))
         if question not in self._searches:
             files = self.python_files(folder)
-            self._searches[question] = tuple(path for path in files if word in (self.peek(path) or ""))
+            self._searches[question] = tuple(path for path in files if _contains(self.peek(path), word))
         return self._searches[question]
 
     def vocabulary(self, path: str, configured: str) -> Entries:
@@ -170,6 +174,19 @@ class Workspace:
             is_root = not self._list(folder).isdisjoint(ROOT_MARKERS)
             self._roots[folder] = folder if is_root else None if parent == folder else self._root(parent)
         return self._roots[folder]
+
+
+def _contains(text: str | None, word: str) -> bool:
+    if word.startswith(AS_BASE):
+        return word.removeprefix(AS_BASE) in _bases_and_aliases(text or "")
+    return text is not None and word in text
+
+
+@lru_cache(maxsize=32768)
+def _bases_and_aliases(text: str) -> str:
+    """A hundredth of the text, for the many searches for subclasses."""
+    renamed = (text[max(match.start() - 80, 0) : match.start()] for match in re.finditer(" as [A-Z_]", text))
+    return " ".join([*re.findall(r"class +\w+([(\[][^:]*)", text), *renamed])
 
 
 def _listed_name(entry: os.DirEntry[str]) -> str | None:

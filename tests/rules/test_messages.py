@@ -70,7 +70,8 @@ def test_the_cure_is_in_the_library_that_the_file_uses(findings_in, imports, cur
         (
             "bounded_calls",
             "vendor.Client.close",
-            "async def f(a: vendor.Client):\n    try:\n        await a.x()\n    finally:\n        await a.close()",
+            "async def f(a: vendor.Client):\n    try:\n        await a.x()\n"
+            "    finally:\n        await a.close()",
             ["CAN401"],
             [],
         ),
@@ -84,7 +85,8 @@ def test_the_cure_is_in_the_library_that_the_file_uses(findings_in, imports, cur
         (
             "token_types",
             "sample.Stop",
-            "class Stop: ...\ndef f(a, stop: Stop):\n    a.send()\ndef g(a, stop: Stop):\n    stop.poll()\n    a.send()",
+            "class Stop: ...\ndef f(a, stop: Stop):\n    a.send()\n"
+            "def g(a, stop: Stop):\n    stop.poll()\n    a.send()",
             [],
             ["CAN501"],
         ),

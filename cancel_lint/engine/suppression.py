@@ -24,9 +24,10 @@ class Directive(NamedTuple):
     def codes(self) -> list[str]:
         return re.findall(_CODE, (self.match["codes"] or "").upper())
 
-    def covers(self, code: str) -> bool:
-        """A bare `noqa` covers everything. A colon followed by no code covers nothing."""
-        return self.match["colon"] is None or code.startswith(tuple(self.codes))
+    @property
+    def prefixes(self) -> list[str]:
+        """Of the codes that it covers: all for a bare `noqa`, none for a colon followed by no code."""
+        return [""] if self.match["colon"] is None else self.codes
 
     def span(self, start: int, end: int) -> Span:
         line, column, _ = self.comment
@@ -39,14 +40,14 @@ def apply_suppressions(text: str, findings: list[Finding], codes: frozenset[str]
         return findings
     comments = Comments(text)
     lines = text.split("\n")
-    whole_file = []
+    whole_file: set[str] = set()
     inline: dict[int, list[Directive]] = {}
     for line, comment in comments.by_line.items():
         for directive in _directives(comment):
             if not directive.match["file"]:
                 inline.setdefault(line, []).append(directive)
             elif not lines[line - 1][: comment.column + directive.match.start()].strip():
-                whole_file.append(directive)
+                whole_file.update(directive.prefixes)
 
     fired: dict[int, set[str]] = {}
     for finding in findings:
@@ -60,9 +61,10 @@ def apply_suppressions(text: str, findings: list[Finding], codes: frozenset[str]
             if (unused := _unused_codes(directive, codes, fired.get(line, set())))
         ]
 
+    covered = {line: whole_file.union(*(d.prefixes for d in on_line)) for line, on_line in inline.items()}
+
     def is_suppressed(finding: Finding) -> bool:
-        directives = whole_file + inline.get(comments.line_for(finding.span.line), [])
-        return any(directive.covers(finding.code) for directive in directives)
+        return finding.code.startswith(tuple(covered.get(comments.line_for(finding.span.line), whole_file)))
 
     return sorted((f for f in findings if not is_suppressed(f)), key=lambda finding: finding.span[:2])
 

@@ -16,6 +16,7 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -42,9 +43,8 @@ async def time_statement(statement: str, number: int, **names: object) -> float:
 
 
 async def time_check() -> float:
-    with Scope() as scope:
-        seconds = await time_statement("token.check()", CHECKS, token=scope.token)
-    return seconds
+    with ExitStack() as stack:
+        return await time_statement("token.check()", CHECKS, token=stack.enter_context(Scope()).token)
 
 
 async def child() -> None:

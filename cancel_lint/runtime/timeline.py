@@ -42,7 +42,8 @@ class Timeline:
 
     def write_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a file in the Trace Event format, which Perfetto opens."""
-        Path(path).write_text(json.dumps(trace_of(self.roots())), encoding="ascii")
+        # Perfetto does not decode JSON's escapes for characters outside ASCII.
+        Path(path).write_text(json.dumps(trace_of(self.roots()), ensure_ascii=False), encoding="utf-8")
 
     def _add(self, event: Event) -> None:
         self.events.append(event)

@@ -29,7 +29,8 @@ def _events_of(root: Lane, pid: int, origin: float) -> Iterator[TraceEvent]:
     yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": title}}
     for tid, (branch, lane) in enumerate(outline([root], lambda lane: lane.children), start=pid + 1):
         track = {"pid": pid, "tid": tid}
-        yield {"ph": "M", "name": "thread_name", **track, "args": {"name": branch + str(lane.node)}}
+        label = branch.replace(" ", "\N{NO-BREAK SPACE}") + str(lane.node)  # a browser collapses spaces
+        yield {"ph": "M", "name": "thread_name", **track, "args": {"name": label}}
         yield {"ph": "M", "name": "thread_sort_index", **track, "args": {"sort_index": tid}}
         yield {
             "ph": "X",

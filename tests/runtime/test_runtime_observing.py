@@ -361,7 +361,8 @@ def test_the_trace_has_a_slice_and_a_named_track_for_each_lane(tmp_path, caplog)
         timeline.write_trace(tmp_path / "trace.json")
 
     write(caplog)
-    trace = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    trace = json.loads((tmp_path / "trace.json").read_bytes())["traceEvents"]
+    assert "└─".encode() in (tmp_path / "trace.json").read_bytes()
     slices = [event for event in trace if event["ph"] == "X"]
     tracks = {(event["pid"], event["tid"]) for event in trace if event["name"] == "thread_name"}
     assert len(slices) == len(tracks) == 18 and tracks == {(event["pid"], event["tid"]) for event in slices}
@@ -381,6 +382,6 @@ def test_users_text_stays_text(tmp_path):
         outer.cancel(HOSTILE)
         dump = dump_tree()
     timeline.write_trace(tmp_path / "trace.json")
-    names = [event["name"] for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]]
+    names = [event["name"] for event in json.loads((tmp_path / "trace.json").read_bytes())["traceEvents"]]
     assert len(dump.splitlines()) == 3 and r"a\x1b[2J\nb\u202e\ud800" in dump
     assert all(line.isprintable() for line in [*dump.split("\n"), *str(timeline).split("\n"), *names])

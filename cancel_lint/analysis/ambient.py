@@ -7,20 +7,29 @@ from typing import NamedTuple
 import libcst as cst
 
 from cancel_lint.analysis.body import Tree
-from cancel_lint.analysis.calls import as_functions, given_for
+from cancel_lint.analysis.calls import as_functions, given_for, properties
 from cancel_lint.analysis.library import LOG_METHODS, LOOP, PARTIAL, RUNTIME, each
 from cancel_lint.analysis.names import (
     assignments,
     decorators,
     external_bases,
     is_configured,
-    lineage,
+    is_external,
     member,
     resolve,
     type_names,
 )
 from cancel_lint.analysis.program import Frame, remembered
-from cancel_lint.analysis.syntax import argument, is_constant, last_name, spelling, string_value
+from cancel_lint.analysis.syntax import (
+    argument,
+    cleanup_clause,
+    guards,
+    is_constant,
+    last_name,
+    receiver_of,
+    spelling,
+    string_value,
+)
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
 # Nearest first. Past these, the work is a whole program and not a job.
@@ -127,6 +136,11 @@ class Reach:
 
     def _run(self, callee: Code, arguments: list[Code], call: cst.Call | None = None) -> None:
         values = resolve(callee.node, callee.frame)
+        if any(
+            type(value) is Function and value.frame.parent and value.frame.parent.scope.is_function
+            for value in values
+        ):
+            self._bind_factory(callee)
         if is_configured(values, callee.frame, callee.frame.program.options.context_readers):
             self._read(f"`{spelling(callee.node)}`", callee)
         for function in as_functions(values):
@@ -139,6 +153,13 @@ class Reach:
             elif type(value) is Code and type(value.node) is cst.Lambda and self._is_new(value.node):
                 self._lambdas.append(tree := Tree(value.node.body))
                 self._scan(tree, value.frame)
+
+    def _bind_factory(self, closure: Code) -> None:
+        """In `wrap(work)`, the closure that comes back calls what `wrap` was given."""
+        for made in (closure, *assignments(closure.node, closure.frame)):
+            if type(call := made.node) is cst.Call:
+                for factory in as_functions(resolve(call.func, made.frame)):
+                    self._bind(factory, [Code(given.value, made.frame) for given in call.args], call)
 
     def _is_new(self, node: cst.CSTNode) -> bool:
         is_new = id(node) not in self._seen
@@ -160,6 +181,10 @@ class Reach:
                     self._read_library(
                         decorator.name, Code(frame.expression(frame.scope.decorators[0]), frame)
                     )
+        self._bind(function, arguments, call)
+
+    def _bind(self, function: Function, arguments: list[Code], call: cst.Call | None) -> None:
+        frame = function.frame
         for parameter in frame.scope.arguments.values():
             position = (parameter.position or 0) - bool(function.receiver)
             given = (
@@ -176,7 +201,7 @@ class Reach:
 
     def _run_parameter(self, parameter: Parameter) -> None:
         self._called.add(parameter)
-        if parameter.frame not in self._queue:
+        if parameter.frame not in self._queue and parameter not in self._given:
             self.forwarded.add(parameter)
         for code in list(self._given.get(parameter, ())):
             if self._is_new(code.node):
@@ -202,17 +227,29 @@ class Reach:
             for code in (arguments[0], *assignments(arguments[0].node, arguments[0].frame)):
                 if type(code.node) is cst.Call:
                     self._run(Code(code.node.func, code.frame), [])
-        elif name.startswith("contextvars.ContextVar()"):
+        elif name in ("contextvars.ContextVar().get", "contextvars.ContextVar().set"):
             variable = made_by or spelling(callee.node)
             if name.endswith(".set"):
-                self._written.add(variable)
-            elif name.endswith(".get") and not _has_other_source(callee):
+                self._written.update([] if self._comes_too_late(callee, variable) else [variable])
+            elif not _has_other_source(callee):
                 label = spelling(getattr(callee.node, "value", None))
                 self._reads.setdefault(
                     variable, Read(f"the context variable `{label}`", callee.node, callee.frame)
                 )
         elif not (call and argument(call, None, "context")):
             self._read_library(name, callee)
+
+    def _comes_too_late(self, write: Code, variable: Hashable) -> bool:
+        """The job itself reads the variable and then sets it, neither as a default nor to restore it."""
+        read, frame = self._reads.get(variable), write.frame
+        if (
+            read is None
+            or read.frame is not frame
+            or self._queue[:1] != [frame]
+            or not frame.holds(write.node)
+        ):
+            return False
+        return not any(guards(write.node, frame.body)) and not cleanup_clause(write.node, frame.body)
 
     def _is_made_in_worker(self, made_by: Code | None) -> bool:
         if made_by is None or last_name(getattr(made_by.node, "func", None)) == "copy":
@@ -247,7 +284,9 @@ class Reach:
     def _scan(self, tree: Tree, frame: Frame) -> None:
         for call in tree.evaluated(cst.Call):
             name = last_name(call.func)
-            self._written.update(_SETTERS.get(name, ()))
+            # `current_app.app_context()` needs the very context that it is meant to set up.
+            if name in _SETTERS and not is_external(receiver_of(call), frame, ["flask.current_app"]):
+                self._written.update(_SETTERS[name])
             if name == "set" and call.args and _is_in_loop_over_items(call, tree):
                 self._written.add(_EVERY_VARIABLE)
             if name in ("getattr", "setattr") and (attribute := string_value(argument(call, 1))):
@@ -262,9 +301,9 @@ class Reach:
                 if type(method) is Function:
                     self._enter(method, [], None)
         if "flask" in frame.outline.text:
-            for proxy in tree.evaluated(cst.Name):
+            for proxy in (*tree.evaluated(cst.Name), *tree.evaluated(cst.Attribute)):
                 for value in resolve(proxy, frame):
-                    if type(value) is External and value.name.count(".") == 1 and value.made_by is None:
+                    if type(value) is External and value.name.removeprefix("flask.") in _FLASK:
                         self._read_library(value.name, Code(proxy, frame))
 
     @staticmethod
@@ -293,7 +332,7 @@ class Reach:
                         key, Read(what, node, frame, is_copyable=False, is_thread_local=True)
                     )
             if type(value) is Instance and not is_store:
-                for getter in _properties(value, name):
+                for getter in properties(value, name):
                     self._enter(getter, [], None)
 
 
@@ -305,13 +344,6 @@ def _is_set_for_every_thread(local: Value, name: str) -> bool:
     """A method of the subclass, or a collection that each thread fills for itself."""
     values = member(local, name) if type(local) is Instance else ()
     return any(type(value) is Function for value in values)
-
-
-def _properties(instance: Instance, name: str) -> list[Function]:
-    scopes = (child for cls in lineage(instance.frame) for child in cls.scope.children if child.name == name)
-    return [
-        Function(instance.frame.program.frame(s), instance) for s in scopes if s.is_decorated("property")
-    ][:1]
 
 
 def _is_used(frame: Frame, word: str) -> bool:

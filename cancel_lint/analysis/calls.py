@@ -157,3 +157,10 @@ def is_entered_around_a_wait(manager: Frame) -> bool:
             if any(getattr(value, "frame", None) is manager for value in values):
                 return True
     return False
+
+
+def properties(instance: Instance, name: str) -> list[Function]:
+    scopes = (child for cls in lineage(instance.frame) for child in cls.scope.children if child.name == name)
+    return [
+        Function(instance.frame.program.frame(s), instance) for s in scopes if s.is_decorated("property")
+    ][:1]

@@ -6,18 +6,21 @@ import libcst as cst
 
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.library import RUNTIME
+from cancel_lint.analysis.mentions import POOL_METHODS
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.spawns import spawn_at
 from cancel_lint.analysis.submissions import submission_at
-from cancel_lint.analysis.syntax import cleanup_clause, spelling, targets_of
+from cancel_lint.analysis.syntax import cleanup_clause, last_name, spelling, targets_of
 from cancel_lint.analysis.tokens import carries_token, is_linked, is_token
 
 
-def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread"] | None:
+def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread", "job"] | None:
     if spawn_at(call, frame):
         return "task"
-    return "thread" if submission_at(call, frame) else None
+    if submission_at(call, frame):
+        return "job" if last_name(call.func) in ("submit", "run_in_executor", *POOL_METHODS) else "thread"
+    return None
 
 
 def is_told_to_stop(call: cst.Call, frame: Frame) -> bool:

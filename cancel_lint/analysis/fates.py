@@ -180,6 +180,13 @@ class Walk:
         return None if not fates or Fate.SWALLOWED in fates else min(fates, key=lambda fate: fate.value)
 
     def _passed(self, call: cst.Call, callee: Function, known: dict[str, Fact]) -> Facts:
+        if (
+            call.args
+            and call.args[0].star
+            and is_external(call.args[0].value, self._frame, _CURRENT_EXCEPTION)
+        ):
+            names = list(callee.frame.scope.arguments)[bool(callee.receiver) :]
+            return frozenset(zip(names, _EXC_INFO, strict=False))
         pairs = ((parameter_for(given, call, callee), self._fact(given.value, known)) for given in call.args)
         return frozenset((parameter.name, fact) for parameter, fact in pairs if parameter and fact)
 
@@ -335,17 +342,10 @@ class Walk:
         is_positive = type(operator) in (cst.Is, cst.Equal, cst.In)
         if fact in (Fact.CANCELLATION, Fact.ITS_CLASS, Fact.TRUE) and is_constant(right, "None"):
             return not is_positive
-        if fact is Fact.ITS_CLASS and (matches := self._matches(right)) is not None:
-            return matches == is_positive
-        return None
+        return self._matches(right) == is_positive if fact is Fact.ITS_CLASS else None
 
-    def _matches(self, classes: cst.BaseExpression) -> bool | None:
-        if taken_as(classes, self._frame) & Takes.CANCELLATION:
-            return True
-        parts = [element.value for element in classes.elements] if type(classes) is cst.Tuple else [classes]
-        # A variable may hold any classes; a class that we can name is not the cancellation's.
-        is_named = all(last_name(part)[:1].isupper() or type(part) is cst.BinaryOperation for part in parts)
-        return False if is_named else None
+    def _matches(self, classes: cst.BaseExpression) -> bool:
+        return bool(taken_as(classes, self._frame) & Takes.CANCELLATION)
 
     def _answer_of(self, call: cst.Call, known: dict[str, Fact]) -> bool | None:
         """What a project's predicate says of the cancellation."""

@@ -402,7 +402,10 @@ def truth(test: cst.CSTNode, of_atom: Callable[[cst.CSTNode], bool | None]) -> b
         decisive = type(test.operator) is cst.Or
         sides = (truth(test.left, of_atom), truth(test.right, of_atom))
         return decisive if decisive in sides else None if None in sides else not decisive
-    return truth(test.value, of_atom) if type(test) is cst.NamedExpr else of_atom(test)
+    if type(test) is cst.NamedExpr:
+        verdict = truth(test.value, of_atom)
+        return of_atom(test.target) if verdict is None else verdict
+    return of_atom(test)
 
 
 def branches(step: Step, verdict: bool | None) -> list[Step]:

@@ -9,18 +9,20 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, is_placeholder, parameter_for
 from cancel_lint.analysis.library import LOG_METHODS, each
-from cancel_lint.analysis.names import assignments, binding_frame, resolve
+from cancel_lint.analysis.names import assignments, bases, binding_frame, resolve
+from cancel_lint.analysis.outline import Declared
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import is_finite
 from cancel_lint.analysis.syntax import (
     Comprehension,
+    alternatives,
     argument,
     last_name,
     receiver_of,
     spelling,
     targets_of,
 )
-from cancel_lint.analysis.values import External, Function, Parameter, Values
+from cancel_lint.analysis.values import Class, External, Function, Instance, Parameter, Values
 
 
 class Act(Enum):
@@ -109,7 +111,7 @@ class Trail:
                 self.uses.append(Use(Act.JOIN, parent, loop))
             case cst.Assign() | cst.AnnAssign() | cst.AugAssign() | cst.NamedExpr() if parent.value is node:
                 for target in targets_of(parent):
-                    self._assigned(target, parent)
+                    self.assigned(target, parent)
                 if isinstance(parent, cst.NamedExpr):
                     self.follow(parent, loop)
             case cst.Expr():
@@ -194,7 +196,7 @@ class Trail:
             target = statement.targets[0].target
             if type(target) is cst.Tuple and len(target.elements) == len(collection.elements):
                 position = list(collection.elements).index(element)  # type: ignore[arg-type]
-                self._assigned(target.elements[position].value, statement)
+                self.assigned(target.elements[position].value, statement)
                 return
         self.follow(collection, loop)
 
@@ -217,7 +219,7 @@ class Trail:
         if subscript and type(self._body.parent(subscript)) is cst.AssignTarget:
             self._put_into(subscript.value, subscript)
 
-    def _assigned(self, target: cst.BaseExpression, where: cst.CSTNode) -> None:
+    def assigned(self, target: cst.BaseExpression, where: cst.CSTNode) -> "Trail":
         match target:
             case cst.Name():
                 home = binding_frame(target.value, self.frame) or self.frame
@@ -231,7 +233,8 @@ class Trail:
                 self._put_into(target.value, where)
             case cst.Tuple() | cst.List():
                 for element in target.elements:
-                    self._assigned(element.value, where)
+                    self.assigned(element.value, where)
+        return self
 
     def _put_into(self, container: cst.BaseExpression, where: cst.CSTNode) -> None:
         places, is_foreign = _homes_of(self.frame, container)
@@ -239,7 +242,7 @@ class Trail:
         if is_foreign:
             self.uses.append(Use(Act.ESCAPE, where))
         if type(root := _container_root(container)) is cst.Name:
-            self._assigned(root, where)
+            self.assigned(root, where)
 
     def _returned_by(self, function: cst.Lambda) -> None:
         references: list[cst.CSTNode] = [function]
@@ -269,9 +272,15 @@ class Trail:
         targets = resolve(call.func, self.frame)
         names = {target.name for target in targets if type(target) is External}
         method, receiver = last_name(call.func), receiver_of(call)
-        if functions := as_functions(targets):
+        records = [target for target in targets if type(target) is Class]
+        if records and type(self._body.parent(call)) is cst.Return:
+            self.uses.append(Use(Act.ESCAPE, call, loop))  # the caller has it now
+        elif functions := as_functions(targets):
             for function in functions:
                 self._passed_to_project(given, call, function, loop)
+        elif records and (field := _field_for(given, call, records[0].frame)):
+            place = Place(field, self.frame.module, (Instance(records[0].frame),))
+            self.uses.append(Use(Act.STORE, call, place=place))
         elif names & _PASSING:
             self.follow(call, loop)
         elif "asyncio.wait" in names or "concurrent.futures.wait" in names:
@@ -313,7 +322,7 @@ class Trail:
         match targets_of(statement := self._body.parent(outcome)):
             case [cst.Tuple(elements=[done, pending])] if statement:
                 self.finished.add(spelling(done.value))
-                self._assigned(pending.value, statement)
+                self.assigned(pending.value, statement)
 
 
 def trail_from(handle: cst.CSTNode, frame: Frame) -> Trail:
@@ -337,6 +346,15 @@ def _variable_trail(frame: Frame, name: str) -> Trail | None:
 
 def place_of(attribute: cst.Attribute, frame: Frame) -> Place:
     return Place(attribute.attr.value, frame.module, resolve(attribute.value, frame))
+
+
+def _field_for(given: cst.Arg, call: cst.Call, record: Frame) -> str | None:
+    """Of a dataclass. A named tuple has none, since it can be taken apart without naming them."""
+    bindings = record.scope.bindings if record.scope.decorators and not bases(record) else {}
+    fields = [name for name, bound in bindings.items() if bound and isinstance(bound[0], Declared)]
+    return next(
+        (name for position, name in enumerate(fields) if argument(call, position, name) is given.value), None
+    )
 
 
 def _container_root(container: cst.BaseExpression) -> cst.BaseExpression:
@@ -364,12 +382,14 @@ def _homes_of(frame: Frame, container: cst.BaseExpression) -> tuple[tuple[Place,
         for value in values
     )
     is_foreign |= not (values or sources or places)
-    for source in sources:
+    for home, alternative in [
+        (source.frame, node) for source in sources for node in alternatives(source.node)
+    ]:
         if (
-            type(_container_root(source.node)) in (cst.Name, cst.Attribute)
-            and spelling(source.node) != "None"
+            type(_container_root(alternative)) in (cst.Name, cst.Attribute)
+            and spelling(alternative) != "None"
         ):
-            more, foreign = _homes_of(source.frame, source.node)
+            more, foreign = _homes_of(home, alternative)
             places += more
             is_foreign |= foreign
     return tuple(places), is_foreign

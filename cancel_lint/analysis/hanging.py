@@ -6,7 +6,7 @@ from cancel_lint.analysis.backend import backend_of
 from cancel_lint.analysis.calls import as_functions
 from cancel_lint.analysis.flow import truth
 from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
-from cancel_lint.analysis.names import is_configured, resolve
+from cancel_lint.analysis.names import is_configured, is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import cancelling_call
 from cancel_lint.analysis.scopes import has_deadline, is_finite, is_shield
@@ -75,11 +75,11 @@ class HangSearch(WaitSearch):
             return None
         return super().find(wait, frame, extent, unset)
 
-    def is_cover(self, item: cst.WithItem, frame: Frame, unset: Unset) -> bool:
+    def is_cover(self, item: cst.WithItem, wait: Wait, frame: Frame, unset: Unset) -> bool:
         return has_deadline(item, frame, unset)
 
     def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
-        if is_finite(time_limit(call), frame, unset):
+        if is_finite(time_limit(call, frame), frame, unset):
             return True
         configured = frame.program.options.bounded_calls
         if configured and is_configured(resolve(call.func, frame), frame, configured):
@@ -177,8 +177,9 @@ def hang_search(module: Frame) -> HangSearch:
     return HangSearch()
 
 
-def time_limit(call: cst.Call) -> cst.BaseExpression | None:
-    if last_name(call.func) == "wait_for" and (limit := argument(call, 1)):
+def time_limit(call: cst.Call, frame: Frame) -> cst.BaseExpression | None:
+    limit = argument(call, 1)
+    if limit and (last_name(call.func) == "wait_for" or is_external(call.func, frame, ["asyncio.wait_for"])):
         return limit
     keywords = (given for given in call.args if given.keyword)
     return next(
@@ -192,14 +193,9 @@ def drained_by(wait: Wait, frame: Frame) -> cst.Call | None:
     if type(wait) is not cst.Await:
         return None
     awaited = wait.expression
-    if type(awaited) is cst.Call and last_name(awaited.func) == "__aexit__":
-        group = receiver_of(awaited)
-        cancels = (
-            call
-            for call in frame.body.find(cst.Call)
-            if spelling(call.func) == f"{spelling(group)}.cancel_scope.cancel"
-        )
-        return next((call for call in cancels if frame.body.order(call) < frame.body.order(wait)), None)
+    if type(awaited) is cst.Call and last_name(awaited.func) in ("__aexit__", "aclose"):
+        # A group that is left with a cancellation passes it to its children, then waits for them.
+        return awaited if _holds_only_groups(receiver_of(awaited), frame) else None
     return cancelling_call(awaited, frame)
 
 
@@ -245,3 +241,18 @@ def _is_fallback_for_no_timeout(wait: Wait, frame: Frame, unset: Unset) -> bool:
         return (is_timeout and is_finite(atom, frame, unset)) or None  # type: ignore[arg-type]
 
     return any(truth(test, is_set) == (not outcome) for test, outcome in guards(wait, frame.body))
+
+
+def _holds_only_groups(manager: cst.BaseExpression | None, frame: Frame) -> bool:
+    """Whether it is a task group, or an exit stack on which nothing else is put."""
+    if not is_external(manager, frame, ["contextlib.AsyncExitStack()"]):
+        return is_external(manager, frame, GROUPS)
+    stack = spelling(manager)
+    entered = [
+        last_name(call.func) == "enter_async_context" and is_external(argument(call, 0), user, GROUPS)
+        for user in (frame.owner or frame).mentioning_here(last_name(manager))
+        if "async" in user.scope.text and user.is_readable()
+        for call in user.body.find(cst.Call)
+        if spelling(receiver_of(call)) == stack and "async" in last_name(call.func)
+    ]
+    return bool(entered) and all(entered)

@@ -92,7 +92,9 @@ class _Search:
             if step not in self._released
             # The spawn's own statement suspends with the task running only if it waits for it.
             for following in (
-                [step] if step in self._watched or step in self._glanced else branches(step, None)
+                [step]
+                if step in self._watched or step in self._glanced
+                else branches(step, self._verdict(step))
             )
         ]
         flow, verdicts = self._flow, self._verdicts
@@ -174,8 +176,7 @@ class _Search:
             thrown = []
         if is_watched:
             return thrown + step.follow(Way.TRUE) if step.role is Role.ITERATE else thrown
-        verdict = truth(step.node, self._while_running) if step.role is Role.TEST else None
-        return thrown + branches(step, self._as_at_spawn(step) if verdict is None else verdict) + failures
+        return thrown + branches(step, self._verdict(step)) + failures
 
     def _is_guarded_closely(self, step: Step) -> bool:
         line = self._body.parent(step.node) if step.follow(Way.ERROR) else None
@@ -198,13 +199,15 @@ class _Search:
             )
         )
 
-    def _as_at_spawn(self, step: Step) -> bool | None:
-        """The outcome of a test that repeats one that led to the spawn."""
-        if step.role is Role.TEST:
-            return next(
-                (o for test, o in self._guards if test is not step.node and test.deep_equals(step.node)), None
-            )
-        return None
+    def _verdict(self, step: Step) -> bool | None:
+        """Of a test about the task, or of one that repeats a test that led to the spawn."""
+        if step.role is not Role.TEST:
+            return None
+        repeats = (
+            outcome for test, outcome in self._guards if test is not step.node and test.deep_equals(step.node)
+        )
+        verdict = truth(step.node, self._while_running)
+        return next(repeats, None) if verdict is None else verdict
 
     def _while_running(self, atom: cst.CSTNode) -> bool | None:
         carriers = self._trail.carriers
@@ -216,7 +219,7 @@ class _Search:
             case cst.Call() if last_name(atom.func) == "len":
                 return spelling(argument(atom, 0)) in carriers or None
             case cst.Comparison(left=left, comparisons=[cst.ComparisonTarget(operator, right)]):
-                if not self._while_running(left):
+                if not truth(left, self._while_running):
                     return None
                 is_positive = type(operator) in (cst.Is, cst.In, cst.Equal)
                 if is_constant(right, "None") or getattr(right, "value", None) == "0":

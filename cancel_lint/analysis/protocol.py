@@ -49,6 +49,13 @@ def _from_outside(atom: cst.CSTNode, frame: Frame, trusts_flags: bool) -> bool |
     name = last_name(atom.func if type(atom) is cst.Call else atom)
     if name in _ANSWERS and (type(atom) is cst.Call or name.startswith("cancel_")):
         return _ANSWERS[name]
+    stores = frame.scope.bindings.get(spelling(atom), ())
+    if (
+        len(stores) == 1
+        and isinstance(stores[0], Assigned)
+        and isinstance(stores[0].value, ast.Call | ast.Await)
+    ):
+        return _from_outside(frame.expression(stores[0].value), frame, trusts_flags=False)
     if not trusts_flags:
         return None
     if type(atom) is cst.Comparison and is_constant(atom.comparisons[0].comparator, "None", "True", "False"):

@@ -93,7 +93,7 @@ def _is_done_set(node: cst.BaseExpression | None, frame: Frame) -> bool:
 
 def _tasks_in(awaited: cst.BaseExpression, frame: Frame) -> list[cst.BaseExpression]:
     if type(awaited) is cst.Call and is_external(awaited.func, frame, _WAITERS):
-        given = awaited.args if last_name(awaited.func) == "gather" else awaited.args[:1]
+        given = awaited.args if is_external(awaited.func, frame, ["asyncio.gather"]) else awaited.args[:1]
         return [task for part in given if not part.keyword for task in _tasks_in(part.value, frame)]
     if isinstance(awaited, Sequence):
         return [element.value for element in awaited.elements]

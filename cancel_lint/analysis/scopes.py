@@ -57,12 +57,14 @@ def is_runtime_shielded(node: cst.CSTNode, frame: Frame) -> bool:
     return any(scope.name == SHIELD for item in items for scope in scopes_entered(item, frame))
 
 
-def is_shield(item: cst.WithItem, frame: Frame) -> bool:
+def is_shield(item: cst.WithItem, frame: Frame, at: cst.CSTNode | None = None) -> bool:
     for scope in scopes_entered(item, frame):
         flag = _given(scope, None, "shield")
         if scope.name == SHIELD or (flag and not is_constant(flag.node, "False")):
             return True
-    return any(not is_constant(value, "False") for value in _settings(item, frame, "shield"))
+    order = frame.body.order
+    earlier = [value for value in _settings(item, frame, "shield") if at is None or order(value) < order(at)]
+    return bool(earlier) and not is_constant(earlier[-1], "False")
 
 
 def has_deadline(item: cst.WithItem, frame: Frame, unset: frozenset[str] | None = None) -> bool:
@@ -118,9 +120,12 @@ def _given(scope: External, position: int | None, *keywords: str) -> Code | None
 def _settings(item: cst.WithItem, frame: Frame, attribute: str) -> list[cst.BaseExpression]:
     """What the block assigns to an attribute of its scope."""
     name = alias_of(item) or spelling(item.item)
+    if f".{attribute}" not in frame.scope.text:
+        return []
     wanted = (f"{name}.{attribute}", f"{name}.cancel_scope.{attribute}")
     return [
         statement.value
         for statement in frame.body.find(cst.Assign)
         if spelling(statement.targets[0].target) in wanted
+        and (not alias_of(item) or frame.body.encloses(frame.body.parent(item) or item, statement))
     ]

@@ -8,24 +8,32 @@ from cancel_lint.analysis.calls import as_functions, with_arguments
 from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler, trail_from
 from cancel_lint.analysis.library import GROUPS, LOOP, PARTIAL, SPAWNS
 from cancel_lint.analysis.mentions import SEEDS
-from cancel_lint.analysis.names import is_configured, is_external, resolve, type_names
+from cancel_lint.analysis.names import decorators, is_configured, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
 from cancel_lint.analysis.program import Frame, remembered
-from cancel_lint.analysis.syntax import argument, last_name, spelling
+from cancel_lint.analysis.syntax import argument, last_name, spelling, targets_of
 from cancel_lint.analysis.values import External, Instance
 
 _FUTURES = ("asyncio.Task()", "asyncio.Future()", "asyncio.gather()", f"{LOOP}.run_in_executor()")
 
 
 class Spawn:
-    def __init__(self, call: cst.Call, frame: Frame, handle: cst.CSTNode | None) -> None:
+    def __init__(
+        self, call: cst.Call, frame: Frame, handle: cst.CSTNode | None, position: int | None = None
+    ) -> None:
         self.call = call
         self.frame = frame
+        self._position = position  # of the task in the tuple that a wrapper returns
         self._handle = handle  # None where a scheduler makes the call and keeps nothing
 
     @cached_property
     def trail(self) -> Trail:
-        return trail_from(self._handle, self.frame) if self._handle else Trail(self.frame)
+        if self._handle is None:
+            return Trail(self.frame)
+        match targets_of(statement := self.frame.body.parent(self._handle)):
+            case [cst.Tuple(elements=elements)] if statement and self._position in range(len(elements)):
+                return Trail(self.frame).assigned(elements[self._position or 0].value, statement)
+        return trail_from(self._handle, self.frame)
 
     @cached_property
     def is_threadsafe(self) -> bool:
@@ -70,10 +78,10 @@ def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
         )
         return None if is_wrapping else Spawn(call, frame, call)
     for wrapper in _wrappers(call.func, frame):
-        if not wrapper.scope.is_async:
-            return Spawn(call, frame, call)
-        if type(awaited := frame.body.parent(call)) is cst.Await:
-            return Spawn(call, frame, awaited)
+        handle = frame.body.parent(call) if wrapper.scope.is_async else call
+        if handle is call or type(handle) is cst.Await:
+            positions = set(_handovers(wrapper))
+            return Spawn(call, frame, handle, positions.pop() if len(positions) == 1 else None)
     return None
 
 
@@ -96,7 +104,13 @@ def may_spawn(frame: Frame) -> bool:
 
 
 def _wrappers(function: cst.BaseExpression, frame: Frame) -> list[Frame]:
-    return [each.frame for each in as_functions(resolve(function, frame)) if _hands_over_task(each.frame)]
+    """The functions behind a call, or behind its decorators, that hand a task over."""
+    called = [each.frame for each in as_functions(resolve(function, frame))]
+    decorating = [each.frame for callee in called for each in as_functions(decorators(callee))]
+    inner = [
+        frame.program.frame(scope) for decorator in decorating for scope in decorator.scope.descendants()
+    ]
+    return [each for each in (*inner, *called) if _handovers(each)]
 
 
 @remembered(on_recursion=[])
@@ -142,17 +156,25 @@ def _is_loop(node: cst.BaseExpression, frame: Frame) -> bool:
     return LOOP in type_names(with_arguments(values))
 
 
-@remembered(on_recursion=False)
-def _hands_over_task(function: Frame) -> bool:
-    """Whether it returns a task that it has started and that nobody else looks after."""
-    return (
-        bool(function.scope.results)
-        and may_spawn(function)
-        and function.is_readable()
-        and any(
-            any(use.act is Act.RETURN and type(use.node) is cst.Return for use in spawn.trail.uses)
-            and spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
-            and not spawn.is_owned
-            for spawn in spawns_in(function)
-        )
-    )
+@remembered(on_recursion=[])
+def _handovers(function: Frame) -> list[int | None]:
+    """For each `return` of a task of its own that nobody else looks after: its place in the tuple."""
+    if not (function.scope.results and may_spawn(function) and function.is_readable()):
+        return []
+    return [
+        _position_in(use.node.value, spawn)
+        for spawn in spawns_in(function)
+        if spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN}) and not spawn.is_owned
+        for use in spawn.trail.uses
+        if type(use.node) is cst.Return
+    ]
+
+
+def _position_in(result: cst.BaseExpression | None, spawn: Spawn) -> int | None:
+    values = [element.value for element in result.elements] if type(result) is cst.Tuple else []
+    held = [
+        index
+        for index, value in enumerate(values)
+        if value is spawn.call or spelling(value) in spawn.trail.carriers
+    ]
+    return held[0] if len(held) == 1 else None

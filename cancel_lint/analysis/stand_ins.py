@@ -36,6 +36,7 @@ _PLAIN_VALUE = re.compile(r"[\s(]*(?:(?:\w+\.)?partial\(\s*)?(?:\w+(?:\(\))?\.)*
 _TYPE_VALUE = re.compile(r"[\s\w.|\[\"']*")
 _CLASS_LIST = re.compile(r"(?:[\s,*+.)\[\]]|\w++(?:\(\))?|(?<!\w)\(|#[^\n]*+)*+")
 _DEFAULT = re.compile(r"\bdef\b.*[(,]\s*(\w+)\s*(?::[^=]*)?=\s*(?:[(\[][\w.,\s]*|[\w.]*)$")
+_DECORATED = re.compile(r"[ \t]*@(?s:.){0,400}?\bdef +(\w+)")
 _SUBCLASS = re.compile(r"\s*class\s+(\w+)[^:]*")
 
 
@@ -79,6 +80,8 @@ def _stand_ins_for(text: str, entry: str) -> frozenset[_StandIn]:
             found.add(_StandIn(f"catch:{default[1]}", False))
         if text[line_start:at].lstrip().startswith(("except", "def ", "async def ", "#", "raise ", ">>>")):
             continue
+        if topic == "spawn" and (decorated := _DECORATED.match(text, line_start)):
+            found.add(_StandIn(f"spawn:{decorated[1]}"))
         is_called = text.startswith("(", at + len(word))
         is_named = not is_called and not text.startswith(".", at + len(word))
         if (is_named or word == "get_cancelled_exc_class") and (

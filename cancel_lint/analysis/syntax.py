@@ -96,3 +96,12 @@ def cleanup_clause(node: cst.CSTNode, tree: Tree) -> cst.Finally | Handler | Non
         ):
             return above
     return None
+
+
+def alternatives(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """`a` and `b`, for `a if test else b` and for `a or b`."""
+    if type(node) is cst.IfExp:
+        return alternatives(node.body) + alternatives(node.orelse)
+    return (
+        alternatives(node.left) + alternatives(node.right) if type(node) is cst.BooleanOperation else [node]
+    )

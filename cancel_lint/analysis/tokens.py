@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from cancel_lint.analysis.calls import properties
 from cancel_lint.analysis.library import RUNTIME, RUNTIME_SCOPES, SHIELD
 from cancel_lint.analysis.names import (
     assignments,
@@ -39,6 +40,9 @@ class Held(NamedTuple):
     kind: Kind
     is_optional: bool = False
     is_parameter: bool = False
+
+
+AMBIENT = Held("current_token()", Kind.RUNTIME)  # that of a scope without an `as`
 
 
 def kind_of(values: Values, frame: Frame) -> Kind | None:
@@ -101,19 +105,15 @@ def held_at(node: cst.CSTNode, frame: Frame) -> Held | None:
     """The token to use at `node`: the innermost open scope's, or else the caller's. None in a `Shield`."""
     if not frame.vocabulary.has_tokens:
         return None
-    held = None
+    held, is_in_nameless_scope = None, False
     for item in enclosing_items(node, frame.body):
         scopes = external_names(item.item, frame) & RUNTIME_SCOPES
         if SHIELD in scopes:
             return held
-        if (
-            scopes
-            and alias_of(item)
-            and not held
-            and not _is_unrelated_scope(Code(item.item, frame), alias_of(item))
-        ):
-            held = Held(f"{alias_of(item)}.token", Kind.RUNTIME)
-    return held or next(iter(given_tokens(frame)), None)
+        if scopes and not held and not _is_unrelated_scope(Code(item.item, frame), name := alias_of(item)):
+            held = Held(f"{name}.token", Kind.RUNTIME) if name else None
+            is_in_nameless_scope = not name
+    return held or next(iter(given_tokens(frame)), AMBIENT if is_in_nameless_scope else None)
 
 
 def is_fresh(node: cst.BaseExpression, frame: Frame) -> bool:
@@ -199,7 +199,21 @@ def carries_token(code: cst.CSTNode, frame: Frame) -> bool:
 
 @remembered(on_recursion=False)
 def _stands_for_token(frame: Frame, node: cst.Name | cst.Attribute) -> bool:
-    for value in resolve(node, frame):
+    holders = resolve(node.value, frame) if type(node) is cst.Attribute else ()
+    getters = [
+        getter
+        for holder in holders
+        if type(holder) is Instance
+        for getter in properties(holder, last_name(node))
+    ]
+    for value in (*resolve(node, frame), *getters):
+        holder, _, method = value.name.rpartition(".") if type(value) is External else ("", "", "")
+        if (
+            type(node) is cst.Name
+            and method in ("check", "is_cancelled")
+            and kind_of((External(holder),), frame)
+        ):
+            return True  # `check = token.check`
         if type(value) is Function and value.frame.is_readable():
             is_closure = frame in value.frame.enclosing()
             if is_closure or value.receiver:

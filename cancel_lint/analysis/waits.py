@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import given_for, is_placeholder, overrides, with_arguments
+from cancel_lint.analysis.calls import as_functions, given_for, is_placeholder, overrides, with_arguments
 from cancel_lint.analysis.library import each
-from cancel_lint.analysis.names import assignments, external_bases, is_context_manager, member, resolve
+from cancel_lint.analysis.names import (
+    assignments,
+    decorators,
+    external_bases,
+    is_context_manager,
+    member,
+    resolve,
+)
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import is_finished
 from cancel_lint.analysis.scopes import is_shield, scopes_entered
@@ -43,7 +50,7 @@ def waits_in(frame: Frame, extent: cst.CSTNode | None = None) -> list[Wait]:
 
 
 class WaitSearch:
-    """Subclasses say which primitives are bad, and which blocks make everything inside them good."""
+    """Finds any suspension at all. Subclasses excuse some primitives, and all that some blocks hold."""
 
     # Calls that wait for exactly what they are given.
     forwarding = each("asyncio.{}", "gather wait wait_for")
@@ -51,25 +58,25 @@ class WaitSearch:
     def __init__(self) -> None:
         self._depth = 0
 
-    def is_cover(self, item: cst.WithItem, frame: Frame, unset: Unset) -> bool:
-        raise NotImplementedError
+    def is_cover(self, item: cst.WithItem, wait: Wait, frame: Frame, unset: Unset) -> bool:
+        return False
 
     def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
         """Whatever it resolves to."""
-        raise NotImplementedError
+        return False
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
-        raise NotImplementedError
+        return False
 
     def is_harmless_manager(self, manager: External, item: cst.WithItem, frame: Frame) -> bool:
-        raise NotImplementedError
+        return False
 
     def find(
         self, wait: Wait, frame: Frame, extent: cst.CSTNode | None = None, unset: Unset = None
     ) -> Witness | None:
         """Only covers opened inside `extent` count."""
         for item in enclosing_items(wait, frame.body, extent):
-            if self.is_cover(item, frame, unset):
+            if self.is_cover(item, wait, frame, unset):
                 return None
             if is_shield(item, frame):
                 break  # it hides the deadlines outside it
@@ -164,6 +171,11 @@ class WaitSearch:
 
     def search_function(self, function: Frame, unset: Unset) -> Witness | bool:
         scope = function.scope
+        if any(
+            waits_in(wrapper) and not _remembered_search(wrapper, self, None)
+            for wrapper in _wrappers_of(function)
+        ):
+            return False  # a decorator covers the whole call
         if not scope.is_async:  # it returns the awaitable
             results = [function.expression(result) for result in scope.results]
             return (not results and bool(scope.decorators or scope.receiver)) or _first(
@@ -238,3 +250,22 @@ def _says_nothing(target: Value) -> bool:
     if type(target) is Function:
         return is_placeholder(target.frame) and _is_abstract(target.frame) and not overrides(target)
     return type(target) is Parameter or (type(target) is External and target.name.startswith("builtins."))
+
+
+def never_suspends(point: cst.CSTNode, frame: Frame) -> bool:
+    """Surer than the flow graph, which does not look far into callees, and dearer."""
+    return type(point) is cst.Await and _any_suspension(frame.module).find(point, frame) is None
+
+
+@remembered(on_recursion=None)
+def _any_suspension(module: Frame) -> WaitSearch:
+    return WaitSearch()
+
+
+def _wrappers_of(function: Frame) -> list[Frame]:
+    """The coroutine that each of its decorators puts around it, where that is plain to see."""
+    found: list[Frame] = []
+    for decorator in as_functions(decorators(function)):
+        inner = [scope for scope in decorator.frame.scope.descendants() if scope.is_async]
+        found += map(function.program.frame, inner if len(inner) == 1 else ())
+    return [wrapper for wrapper in found if wrapper is not function and wrapper.is_readable()]

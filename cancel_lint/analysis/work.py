@@ -12,10 +12,18 @@ from cancel_lint.analysis.library import LOG_METHODS, LOOP, RUNTIME_SCOPES, SPAW
 from cancel_lint.analysis.names import is_external, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import scopes_entered
-from cancel_lint.analysis.suspension import may_suspend
-from cancel_lint.analysis.syntax import last_name, receiver_of, spelling
-from cancel_lint.analysis.tokens import Kind, carries_token, is_token, keeps_its_arguments, kind_of, tokens_in
+from cancel_lint.analysis.syntax import last_name, receiver_of, spelling, targets_of
+from cancel_lint.analysis.tokens import (
+    Kind,
+    carries_token,
+    is_linked,
+    is_token,
+    keeps_its_arguments,
+    kind_of,
+    tokens_in,
+)
 from cancel_lint.analysis.values import Class, Code, Container, External, Parameter
+from cancel_lint.analysis.waits import never_suspends
 
 _EFFECTS = (
     *("builtins.open", "builtins.input", "time.sleep", "subprocess.", "socket.", "shutil.", "sqlite3."),
@@ -69,7 +77,10 @@ def first_work(step: Step, frame: Frame) -> cst.CSTNode | None:
 
 def work_in(code: cst.CSTNode, frame: Frame) -> Iterator[cst.Await | cst.Call]:
     body = frame.body
-    yield from (wait for wait in body.find(cst.Await, code) if may_suspend(wait.expression, frame))
+    for wait in body.find(cst.Await, code):
+        runs = callees(wait.expression, frame) if type(wait.expression) is cst.Call else []
+        if not never_suspends(wait, frame) or any(_body_does_work(each.frame, False) for each in runs):
+            yield wait
     yield from (
         call for call in body.evaluated(cst.Call, code) if _is_work(call, frame, frame.scope.is_async)
     )
@@ -107,11 +118,17 @@ def _has_effect(name: str, method: str) -> bool:
     )
 
 
-@remembered(on_recursion=False)
 def _does_work(function: Frame, is_async: bool) -> bool:
     scope = function.scope
-    if scope.is_async or scope.name == "__init__" or scope.is_generator or not function.is_readable():
-        return False  # a call only builds the coroutine, generator or object
+    is_only_built = scope.is_async or scope.is_generator or scope.name == "__init__"
+    return not is_only_built and _body_does_work(function, is_async)
+
+
+@remembered(on_recursion=False)
+def _body_does_work(function: Frame, is_async: bool) -> bool:
+    scope = function.scope
+    if not function.is_readable():
+        return False
     if is_placeholder(function):
         return not (is_async or scope.results or scope.name.lstrip("_").startswith(_QUIET_PREFIXES))
     body = function.body
@@ -129,7 +146,9 @@ def consults_token(step: Step, frame: Frame) -> bool:
     for token in tokens_in(own, frame):
         parent = body.parent(token)
         if type(parent) is cst.Attribute:
-            is_discarded = type(body.parent(parent)) is cst.Expr
+            use = body.parent(parent)
+            is_answer = type(use) is cst.Call and parent.attr.value in ("is_cancelled", "keep_on")
+            is_discarded = type(body.parent(use) if use and is_answer else use) is cst.Expr
             if parent.attr.value not in ("remaining", "cancel") and not is_discarded:
                 return True
         elif type(parent) in (cst.Arg, cst.Element, cst.DictElement) or body.enclosing(token, cst.Arg):
@@ -142,9 +161,10 @@ def consults_token(step: Step, frame: Frame) -> bool:
         node.attr.value == "cancelled" and is_external(node.value, frame, RUNTIME_SCOPES)
         for node in body.find(cst.Attribute, own)
     )
-    return is_scope_check or any(
-        carries_token(call, frame) for call in body.evaluated(cst.Call, own) if not tokens_in(call, frame)
-    )
+    if is_scope_check or any(is_linked(spelling(target), frame) for target in targets_of(own)):
+        return True
+    asked = [own] if step.role is Role.TEST else body.evaluated(cst.Call, own)
+    return any(carries_token(code, frame) for code in asked if not tokens_in(code, frame))
 
 
 def _iterates_under_token(source: cst.BaseExpression, frame: Frame) -> bool:
@@ -209,3 +229,29 @@ def _given_a_token(test: cst.CSTNode, frame: Frame) -> bool | None:
         return is_token(atom, frame) or None
 
     return truth(test, of_atom)
+
+
+def work_before_check(frame: Frame) -> Iterator[cst.CSTNode]:
+    """Nearest to the entry first."""
+    entry = flow_of(frame).entry
+    unchecked = unchecked_steps([entry], frame)
+    for step in dict.fromkeys([entry, *(target for targets in unchecked.values() for target in targets)]):
+        if step in unchecked:
+            yield from filter(None, [first_work(step, frame)])
+        elif step.role is Role.RUN:
+            # In `store(download(url), token)` the download comes first.
+            given = (
+                each for each in frame.body.evaluated(cst.Arg, step.node) if not carries_token(each, frame)
+            )
+            yield from (
+                work for each in given if _is_beside_token(each, frame) for work in work_in(each, frame)
+            )
+
+
+def _is_beside_token(given: cst.Arg, frame: Frame) -> bool:
+    call = frame.body.enclosing(given, cst.Call)
+    return (
+        call is not None
+        and any(is_token(other.value, frame) for other in call.args)
+        and not keeps_its_arguments(given.value, frame)
+    )

@@ -153,9 +153,8 @@ def _hands_on_a_callable(function: FunctionText, word: str) -> bool:
 
 
 def _opens_for_caller(function: FunctionText, word: str) -> bool:
-    return "contextmanager" in function.preamble or bool(
-        re.search(rf"return[\s(]+[\w.]*\b{word}\(", function.source)
-    )
+    is_manager = "@" in function.preamble and "yield" in function.source
+    return is_manager or bool(re.search(rf"return[\s(]+[\w.]*\b{word}\(", function.source))
 
 
 WRAPPER_TESTS: dict[str, Callable[[FunctionText, str], bool]] = {

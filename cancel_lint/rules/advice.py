@@ -28,9 +28,14 @@ def deadline(frame: Frame) -> str:
 
 
 def token_check(held: Held) -> str:
+    token = held.spelling
     if held.kind is Kind.CONFIGURED:
-        return f"a check of `{held.spelling}`"
-    return f"`{held.spelling}.is_cancelled()`" if held.kind is Kind.AUTOGEN else f"`{held.spelling}.check()`"
+        return f"a check of `{token}`"
+    if held.kind is Kind.AUTOGEN:
+        return (
+            f"`if {f'{token} and ' * held.is_optional}{token}.is_cancelled(): raise asyncio.CancelledError`"
+        )
+    return f"`{f'if {token} is not None: ' * held.is_optional}{token}.check()`"
 
 
 def deadline_fix(wait: cst.CSTNode, frame: Frame) -> Fix | None:

@@ -1,13 +1,16 @@
 """What the rules about caught cancellations share: finding each place that can catch one."""
 
+from itertools import dropwhile
+
 import libcst as cst
 
 from cancel_lint.analysis.calls import is_entered_around_a_wait
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.fates import Fate, Outcome, walk_clause, walk_exit_method
 from cancel_lint.analysis.flow import flow_of
-from cancel_lint.analysis.reaping import cancelling_call, is_finished
+from cancel_lint.analysis.reaping import cancelling_call
 from cancel_lint.analysis.syntax import Handler
+from cancel_lint.analysis.waits import never_suspends
 from cancel_lint.rules.base import Rule
 
 Catcher = Handler | cst.WithItem
@@ -52,17 +55,19 @@ class HandlerRule(Rule):
         is_plain = points and is_catch_all and not self.frame.scope.is_async
         if is_plain and not (self.frame.scope.is_generator and is_entered_around_a_wait(self.frame)):
             points = [point for point in points if type(point) is not cst.Yield]
-        return [p for p in points if not (type(p) is cst.Await and is_finished(p.expression, self.frame))]
+        return list(dropwhile(lambda point: never_suspends(point, self.frame), points))
 
     def _visit_catcher(self, catcher: Catcher) -> None:
         if not taken_by(catcher, self.frame) & Takes.CANCELLATION:
             return
         outcomes = [o for o in walk_clause(self.frame, catcher).outcomes if o.fate is not Fate.RERAISED]
         points = self.arrivals(catcher) if outcomes else []
-        cancels = [
-            cancelling_call(p.expression, self.frame) if type(p) is cst.Await else None for p in points
-        ]
-        if foreign := [point for point, cancel in zip(points, cancels, strict=True) if cancel is None]:
-            self.caught(catcher, foreign[0], outcomes)
-        elif cancels and cancels[0]:
-            self.reaped(catcher, cancels[0], outcomes)
+        cancel = None
+        for point in points:
+            reaped = cancelling_call(point.expression, self.frame) if type(point) is cst.Await else None
+            if reaped is None and not never_suspends(point, self.frame):
+                self.caught(catcher, point, outcomes)
+                return
+            cancel = cancel or reaped
+        if cancel:
+            self.reaped(catcher, cancel, outcomes)

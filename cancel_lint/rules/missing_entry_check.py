@@ -33,11 +33,10 @@ def ship(warehouse, token: Token):
 """
 
 from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.flow import flow_of
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.scopes import is_runtime_shielded
 from cancel_lint.analysis.tokens import Held, Kind, given_tokens
-from cancel_lint.analysis.work import first_work, is_winding_down, unchecked_steps
+from cancel_lint.analysis.work import is_winding_down, work_before_check
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Rule, quoted
@@ -57,9 +56,8 @@ class MissingEntryCheck(Rule):
     def visit_scope(self) -> None:
         frame = self.frame
         held = given_tokens(frame)[0]
-        for step in unchecked_steps([flow_of(frame).entry], frame):
-            work = first_work(step, frame)
-            if work and not is_runtime_shielded(work, frame) and not is_in_cleanup(work, frame):
+        for work in work_before_check(frame):
+            if not is_runtime_shielded(work, frame) and not is_in_cleanup(work, frame):
                 subject = quoted(getattr(work, "expression", work), "This work")
                 self.report(
                     work,

@@ -43,12 +43,10 @@ class SpawnWithoutToken(TokenRule):
         child = child_started_by(node, self.frame)
         if child and (held := held_at(node, self.frame)) and not is_told_to_stop(node, self.frame):
             cure = "pass it the token"
-            if held.kind is Kind.RUNTIME:
-                cure += (
-                    ", or start it in a `Group`"
-                    if child == "task"
-                    else f", or use `to_thread(..., token={held.spelling})`"
-                )
+            if held.kind is Kind.RUNTIME and child == "task":
+                cure += ", or start it in a `Group`"
+            elif held.kind is Kind.RUNTIME and self.frame.scope.is_async:
+                cure += f", or use `to_thread(..., token={held.spelling})`"
             elif held.kind is Kind.AUTOGEN and child == "task":
                 cure += f", or hand the task to `{held.spelling}.link_future()`"
             self.report(

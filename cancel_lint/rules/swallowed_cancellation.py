@@ -40,7 +40,7 @@ import libcst as cst
 
 from cancel_lint.analysis.catching import Takes, taken_by
 from cancel_lint.analysis.fates import Fate, Outcome, walk_clause
-from cancel_lint.rules.base import Note
+from cancel_lint.rules.base import Note, quoted
 from cancel_lint.rules.handlers import Catcher, HandlerRule
 from cancel_lint.rules.reraising import reraise_fix
 
@@ -53,7 +53,9 @@ class SwallowedCancellation(HandlerRule):
         if isinstance(catcher, cst.WithItem):
             cure = "suppress only ordinary errors"
         elif taken_by(catcher, self.frame) == Takes.EVERYTHING:
-            cure = "catch `Exception` instead, or re-raise"
+            cure = "re-raise it, or catch only `Exception`"
+        elif taken_by(catcher, self.frame) != Takes.CANCELLATION:
+            cure = f"take the cancellation out of {quoted(catcher.type, 'this tuple')}, or re-raise it"
         else:
             cure = "end every path with `raise`"
         self.report(

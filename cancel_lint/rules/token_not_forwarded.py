@@ -49,7 +49,7 @@ from cancel_lint.analysis.calls import callees, given_for
 from cancel_lint.analysis.children import child_started_by, is_labelled
 from cancel_lint.analysis.outline import Argument
 from cancel_lint.analysis.syntax import is_constant
-from cancel_lint.analysis.tokens import Held, held_at, is_fresh, is_token, token_parameters
+from cancel_lint.analysis.tokens import AMBIENT, Held, held_at, is_fresh, is_token, token_parameters
 from cancel_lint.analysis.values import Function
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.base import TokenRule, quoted
@@ -86,7 +86,7 @@ class TokenNotForwarded(TokenRule):
                     )
 
     def _report(self, call: cst.Call, message: str, held: Held, edits: list[Edit]) -> None:
-        fix = Fix(f"Pass `{held.spelling}`", True, tuple(edits)) if edits else None
+        fix = Fix(f"Pass `{held.spelling}`", True, tuple(edits)) if edits and held is not AMBIENT else None
         self.report(call, f"{message}; pass `{held.spelling}`", fix=fix)
 
     def _replace(self, call: cst.Call, given: cst.BaseExpression, held: Held) -> list[Edit]:

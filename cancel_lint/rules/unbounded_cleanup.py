@@ -36,8 +36,11 @@ async def reserve(connection):
 ```
 """
 
+import libcst as cst
+
 from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.hanging import hang_search
+from cancel_lint.analysis.hanging import hang_search, time_limit
+from cancel_lint.analysis.waits import Wait
 from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Note, Rule
 
@@ -50,6 +53,8 @@ class UnboundedCleanup(Rule):
                 continue
             is_here = witness.node is cleanup.wait
             where = "" if is_here else f" ({self.cite(*witness)} has no deadline)"
+            if is_here and self._has_endless_timeout(cleanup.wait):
+                where = " (its timeout can be `None` or infinite)"
             self.report(
                 cleanup.wait,
                 f"This wait in {cleanup.setting} can last for ever{where}, and the cancellation with it;"
@@ -57,3 +62,7 @@ class UnboundedCleanup(Rule):
                 None if is_here else Note(witness.node, "waits without a deadline", witness.frame),
                 deadline_fix(cleanup.wait, self.frame),
             )
+
+    def _has_endless_timeout(self, wait: Wait) -> bool:
+        calls = self.body.find(cst.Call, wait) if type(wait) is cst.Await else []
+        return bool(calls) and time_limit(calls[0], self.frame) is not None

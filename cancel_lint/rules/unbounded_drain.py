@@ -53,7 +53,9 @@ class UnboundedDrain(Rule):
                 has_deadline(item, self.frame) for item in enclosing_items(wait, self.body, clause)
             ):
                 continue
-            if not any(is_finite(time_limit(call), self.frame) for call in self.body.find(cst.Call, wait)):
+            if not any(
+                is_finite(time_limit(call, self.frame), self.frame) for call in self.body.find(cst.Call, wait)
+            ):
                 self.report(
                     wait,
                     f"This waits without a deadline for tasks cancelled at {self.cite(cancel)}, so one"

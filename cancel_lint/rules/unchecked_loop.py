@@ -34,9 +34,10 @@ def send_offers(mailer, customers, token: Token):
 import libcst as cst
 
 from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.flow import Role, Step, Way, flow_of, reachable
+from cancel_lint.analysis.flow import Role, Step, flow_of, reachable
 from cancel_lint.analysis.syntax import Sequence, spelling
 from cancel_lint.analysis.tokens import Held, Kind, carries_token, held_at
+from cancel_lint.analysis.waits import never_suspends
 from cancel_lint.analysis.work import first_work, is_winding_down, live_steps, unchecked_steps, work_in
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Note, TokenRule
@@ -114,7 +115,8 @@ class UncheckedLoop(TokenRule):
 
         def is_open(step: Step) -> bool:
             is_inside = self.body.encloses(loop, step.node) and step.role is not Role.END
-            return is_inside and not (suspension_checks and step.follow(Way.CANCEL))
+            points = flow_of(self.frame).points(step) if is_inside and suspension_checks else []
+            return is_inside and all(never_suspends(point, self.frame) for point in points)
 
         steps = unchecked_steps([head], self.frame, is_open)
         sources: dict[Step, list[Step]] = {}

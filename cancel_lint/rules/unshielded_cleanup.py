@@ -48,7 +48,7 @@ from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.scopes import is_shield
 from cancel_lint.analysis.syntax import enclosing_items, last_name, receiver_of
 from cancel_lint.analysis.values import External, Instance
-from cancel_lint.analysis.waits import Unset, WaitSearch, is_in_memory
+from cancel_lint.analysis.waits import Unset, Wait, WaitSearch, is_in_memory
 from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Rule
 
@@ -56,8 +56,8 @@ _FINISH_WHEN_CANCELLED = each("{}", "aclose aclose_forcefully __aexit__ cancel_s
 
 
 class _CutSearch(WaitSearch):
-    def is_cover(self, item: cst.WithItem, frame: Frame, unset: Unset) -> bool:
-        return is_shield(item, frame)
+    def is_cover(self, item: cst.WithItem, wait: Wait, frame: Frame, unset: Unset) -> bool:
+        return is_shield(item, frame, wait)
 
     def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
         if last_name(call.func) not in _FINISH_WHEN_CANCELLED:
@@ -90,7 +90,7 @@ class UnshieldedCleanup(Rule):
         for cleanup in cleanup_waits(self.frame):
             # A shield around the whole `try` keeps outer cancellations away from its cleanup too.
             is_shielded = any(
-                is_shield(item, self.frame) for item in enclosing_items(cleanup.wait, self.body)
+                is_shield(item, self.frame, cleanup.wait) for item in enclosing_items(cleanup.wait, self.body)
             )
             if not is_shielded and search.find(cleanup.wait, self.frame, cleanup.clause):
                 self.report(

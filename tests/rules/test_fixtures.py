@@ -8,7 +8,7 @@ from cancel_lint.rules.catalog import RULES
 from cancel_lint.rules.checker import Checker
 
 ANNOTATED = sorted([*(FIXTURES / "rules").glob("*.py"), *(FIXTURES / "projects").rglob("*.py")])
-CASES = sorted([*FIXTURES.glob("cases/*/*/bad.py"), *FIXTURES.glob("cases/*/*/good.py")])
+CASES = sorted([*FIXTURES.glob("*/CAN?/*/bad.py"), *FIXTURES.glob("*/CAN?/*/good.py")])
 
 
 def name_of(path):

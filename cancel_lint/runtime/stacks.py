@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 import sysconfig
+import threading
 import traceback
 from functools import cache
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple
 
 from cancel_lint.runtime.hosts import Host
 from cancel_lint.runtime.log import printable
+
+_collector_switch = threading.RLock()
 
 
 class Location(NamedTuple):
@@ -45,9 +48,23 @@ def _frames_of(subject: Host | asyncio.Future[Any]) -> list[FrameType]:
     task = subject.task if isinstance(subject, Host) else subject
     coroutine = task.get_coro() if isinstance(task, asyncio.Task) else None
     if isinstance(subject, Host) and (task is None or getattr(coroutine, "cr_running", False)):
-        innermost = sys._current_frames().get(subject.thread_id)
+        innermost = _innermost_frame(subject.thread_id)
         return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
     return _suspended_frames(coroutine)
+
+
+def _innermost_frame(thread_id: int) -> FrameType | None:
+    if thread_id == threading.get_ident():
+        return sys._getframe(1)
+    # On 3.11 a collection can start inside `_current_frames`, under a lock, and deadlock the process.
+    with _collector_switch:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return sys._current_frames().get(thread_id)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _suspended_frames(awaitable: object) -> list[FrameType]:

@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import math
+import sys
 import threading
 from asyncio import CancelledError, create_task, sleep
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from runtime_harness import GUARD, LONG, fail, logged, on_loops, on_virtual_time, soon, start, ticks, until
@@ -226,6 +229,16 @@ async def test_the_dump_follows_threads_generators_and_strangers_from_any_thread
     for expected in ("└─ thread driver  at ", "<locals>.driver\n", "└─ scope query", "follows scope app"):
         assert expected in dumps[0]
     assert "<locals>.rows" in dumps[0]
+
+
+def test_no_collection_starts_while_another_threads_stack_is_read(monkeypatch):
+    read_stacks, was_collecting = sys._current_frames, []
+    monkeypatch.setattr(
+        sys, "_current_frames", lambda: was_collecting.append(gc.isenabled()) or read_stacks()
+    )
+    with Scope(), ThreadPoolExecutor(1) as pool:
+        dump = pool.submit(dump_tree).result()
+    assert was_collecting == [False] and gc.isenabled() and "test_no_collection_starts" in dump
 
 
 def test_the_dump_of_a_deep_tree_needs_no_recursion():

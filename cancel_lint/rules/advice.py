@@ -49,9 +49,15 @@ def _deadline_edits(wait: cst.CSTNode, frame: Frame, seconds: str) -> list[Edit]
     if any(isinstance(node, ast.Yield) for node in ast.walk(statement)):
         return []  # a yield inside a timeout is a fault of its own
     backend = backend_of(frame)
-    if uses_runtime(frame) and isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Await):
+    twin = frame.body.twin(wait)
+    if (
+        uses_runtime(frame)
+        and isinstance(twin, ast.Await)
+        and isinstance(statement, ast.Expr)
+        and statement.value is twin
+    ):
         cleanup, imports = import_name(frame, RUNTIME, "cleanup")
-        return [*imports, *surround(frame, statement.value.value, f"{cleanup}(", f", timeout={seconds})")]
+        return [*imports, *surround(frame, twin.value, f"{cleanup}(", f", timeout={seconds})")]
     if backend.is_level_triggered:
         move_on_after, imports = import_name(frame, backend.value, "move_on_after")
         headers = [f"with {move_on_after}({seconds}, shield=True):"]

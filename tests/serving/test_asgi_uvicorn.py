@@ -17,6 +17,7 @@ from starlette.responses import PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
 from cancel_lint.asgi import CancelOnDisconnect, Disconnect, request_token
+from cancel_lint.runtime import Reason
 
 
 class Site:
@@ -27,9 +28,10 @@ class Site:
         self._middleware = [Middleware(CancelOnDisconnect), *inner_middleware]
 
     @contextlib.asynccontextmanager
-    async def serving(self, endpoint):
+    async def serving(self, endpoint, shutdown_timeout=5):
         app = Starlette(routes=[Route("/", endpoint, methods=["GET", "POST"])], middleware=self._middleware)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
+        config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=shutdown_timeout)
+        server = uvicorn.Server(config)
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.address = listener.getsockname()
             serving = asyncio.create_task(server.serve([listener]))
@@ -173,3 +175,20 @@ async def test_a_refused_upload_is_not_invited(site):
     head = "POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 100"
     async with site.serving(endpoint), site.request(head) as reader:
         assert b" 413 " in await reader.readline()
+
+
+def test_the_servers_shutdown_timeout_cancels_the_token():
+    async def main():
+        site, tokens = Site([]), asyncio.Queue()
+
+        async def endpoint(request):
+            tokens.put_nowait(request_token(request.scope))
+            await asyncio.sleep(60)
+
+        async with asyncio.timeout(30), contextlib.AsyncExitStack() as client:
+            async with site.serving(endpoint, shutdown_timeout=0):
+                await client.enter_async_context(site.request())
+                token = await tokens.get()
+            return await token.wait()
+
+    assert asyncio.run(main()) is Reason.TASK_CANCELLED

@@ -55,7 +55,7 @@ class CheckCommand:
         for baseline, governed in baselines.items():
             self._update(baseline, {path: results[path] for path in governed})
 
-        new = {path: self._linter.new_findings(path, result.findings) for path, result in results.items()}
+        new = {path: self._linter.new_findings(path, found) for path, (found, _) in results.items() if found}
         if arguments.diff:  # what the fixes leave is not reported, except that a file went unread
             new = {path: [f for f in findings if f.code == UNREADABLE] for path, findings in new.items()}
         self._output.report(results, new, rewriter.changes.total() if rewriter else 0)
@@ -91,8 +91,6 @@ class CheckCommand:
     def _check(self, paths: list[str]) -> dict[str, Result]:
         if self._stdin is not None:
             return {path: self._check_stdin(path, self._stdin) for path in paths}
-        for path in paths:
-            self._linter.settings.for_file(path)  # a bad setting must stop the run here, not in a worker
         with closing(Progress(quiet=self._arguments.quiet)) as progress:
             return check_files(self._linter, paths, self._cache, self._arguments.jobs, progress.advance)
 

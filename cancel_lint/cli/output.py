@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from cancel_lint.cli.formats import Formatter, Report
-from cancel_lint.cli.terminal import counted, paint, plain, printable
+from cancel_lint.cli.terminal import counted, paint, plain, printable, wants_colour
 from cancel_lint.engine.errors import UsageError
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.results import Result
@@ -31,7 +31,7 @@ class Output:
             {path: findings for path, findings in new.items() if findings},
             {path: result.findings for path, result in results.items() if result.findings},
             self._linter.workspace.text,
-            paint if on_stdout else plain,
+            paint if on_stdout and wants_colour() else plain,
         )
         self._write("".join(f"{line}\n" for line in self._formatter()(report)))
         if changes or arguments.add_noqa:

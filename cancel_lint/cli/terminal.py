@@ -12,8 +12,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def wants_colour() -> bool:
+    """For standard output. termcolor minds terminals, NO_COLOR and FORCE_COLOR."""
+    from termcolor import can_colorize
+
+    return can_colorize()
+
+
 def paint(text: str, colour: str | None = None) -> str:
-    """Bold, for standard output. termcolor minds terminals, NO_COLOR and FORCE_COLOR."""
     from termcolor import colored
 
     return colored(text, colour, attrs=["bold"])

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib.util import find_spec
+from itertools import filterfalse
 from typing import Any
 
 import cancel_lint
@@ -27,7 +28,7 @@ class _Shard:
         self.digests: dict[Question, tuple[str, str]] = {}
         self.changed = False
         if stored:
-            answers = [(Question(kind, path, word), digest) for kind, path, word, digest in stored["answers"]]
+            answers = [(Question._make(question), digest) for question, digest in stored["answers"]]
             for name, (key, findings, numbers) in stored["results"].items():
                 self.results[name] = key, findings, [answers[number] for number in numbers]
             for number, stamp in stored["stamps"]:
@@ -49,7 +50,7 @@ class _Shard:
             for question, (stamp, digest) in self.digests.items()
             if stamp == today.of(question)
         ]
-        return {"results": results, "stamps": stamps, "answers": [[*q, digest] for q, digest in numbers]}
+        return {"results": results, "stamps": stamps, "answers": list(numbers)}
 
 
 class Cache:
@@ -62,14 +63,19 @@ class Cache:
         self._shards: dict[str, _Shard] = {}
         self._keys: dict[tuple[frozenset[str], Options], str] = {}
         self._digests: dict[Question, str] = {}
+        self._confirmed: set[Answer] = set()  # most are shared by many files
 
     def get(self, path: str) -> Result | None:
         folder, name = os.path.split(path)
         if (entry := self._shard(folder).results.get(name)) is None:
             return None
         key, findings, answers = entry
-        if key != self._key(path) or any(self._digest(asked) != digest for asked, digest in answers):
+        if key != self._key(folder, path):
             return None
+        for answer in filterfalse(self._confirmed.__contains__, answers):
+            if self._digest(answer[0]) != answer[1]:
+                return None
+            self._confirmed.add(answer)
         return Result([_finding_from_json(*fields) for fields in findings], answers)
 
     def put(self, path: str, result: Result) -> None:
@@ -77,7 +83,7 @@ class Cache:
             return  # the cause may be gone next time
         folder, name = os.path.split(path)
         shard = self._shard(folder)
-        shard.results[name] = self._key(path), result.findings, result.answers
+        shard.results[name] = self._key(folder, path), result.findings, result.answers
         shard.changed = True
         for question, digest in result.answers:
             # An answer that draws on several folders can change while one folder's stamp stays.
@@ -116,8 +122,8 @@ class Cache:
             self._shards[folder] = _Shard(self._store.load(folder) or {})
         return self._shards[folder]
 
-    def _key(self, path: str) -> str:
-        settings = self._linter.settings.for_file(path)
+    def _key(self, folder: str, path: str) -> str:
+        settings = self._linter.settings.for_folder(folder)
         choice = codes, options = settings.codes_for(path), settings.options
         if choice not in self._keys:
             self._keys[choice] = summarise(

@@ -49,8 +49,9 @@ class Discovery(NamedTuple):
         def is_skipped(folder: str) -> bool:
             # Parents come first, so that the settings inside an excluded folder are never read.
             if folder not in skipped:
+                parent = os.path.dirname(folder)
                 skipped[folder] = (
-                    is_skipped(os.path.dirname(folder)) or self._excludes(folder) or _is_environment(folder)
+                    is_skipped(parent) or self._excludes(parent, folder) or _is_environment(folder)
                 )
             return skipped[folder]
 
@@ -61,14 +62,14 @@ class Discovery(NamedTuple):
             elif (
                 path.endswith(SUFFIXES)
                 and path != root
-                and not is_skipped(os.path.dirname(path))
-                and not self._excludes(path)
+                and not is_skipped(folder := os.path.dirname(path))
+                and not self._excludes(folder, path)
                 and _is_source(path)
             ):
                 yield path
 
-    def _excludes(self, path: str) -> bool:
-        return self.exclude.match(path) or self.linter.settings.for_file(path).exclude.match(path)
+    def _excludes(self, folder: str, path: str) -> bool:
+        return self.exclude.match(path) or self.linter.settings.for_folder(folder).exclude.match(path)
 
     def _walk(self, root: str) -> Iterator[tuple[str, bool]]:
         """Everything that git does not ignore. A folder that cannot be listed comes again, with False."""
@@ -103,7 +104,7 @@ class Discovery(NamedTuple):
 
 def _is_environment(folder: str) -> bool:
     def holds(name: str) -> bool:
-        return os.path.exists(os.path.join(folder, name))
+        return os.access(f"{folder}{os.sep}{name}", os.F_OK)
 
     called_venv = os.path.basename(folder) == "venv"
     return holds("pyvenv.cfg") or holds("conda-meta") or (called_venv and not holds("__init__.py"))

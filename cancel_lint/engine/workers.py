@@ -65,6 +65,8 @@ class _Worker:
 
 def check_in_workers(linter: Linter, paths: list[str], count: int) -> Generator[tuple[str, Result]]:
     """`paths` are sorted, so that each share holds whole packages. Results come in any order."""
+    for path in paths:
+        linter.settings.for_file(path)  # a bad setting must stop the run, not kill a worker
     workers: list[_Worker] = []
     try:
         for index in range(count):

@@ -1,7 +1,7 @@
 """Each finding with its source, and both of the places involved marked."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import combining, east_asian_width
 
@@ -22,7 +22,7 @@ class _Mark(NamedTuple):
 
 
 def render(report: Report) -> Iterator[str]:
-    @cache
+    @lru_cache(maxsize=8)  # findings come file by file
     def lines_of(path: str) -> list[str]:
         return text.split("\n") if (text := report.source(path)) else []
 

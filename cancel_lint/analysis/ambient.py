@@ -1,5 +1,6 @@
 """Works out which ambient state a callable reads, through any depth of project calls."""
 
+import re
 from collections.abc import Hashable
 from itertools import chain
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from cancel_lint.analysis.names import (
     is_configured,
     is_external,
     member,
+    own_attribute_bindings,
     resolve,
     type_names,
 )
@@ -100,7 +102,9 @@ class Reach:
         self._modules: set[Frame] = set()
         self._carried: list[list[Code]] = []  # callables with their arguments, run in a copy of the context
         job = [Code(node, frame) for node in (work, *arguments)]
-        if is_carried:
+        if any(each.frame.scope.is_generator for each in as_functions(resolve(work, frame))):
+            pass  # the worker only creates the generator
+        elif is_carried:
             self._carried.append(job)
         else:
             self._explore(job)
@@ -282,10 +286,15 @@ class Reach:
         self._reads.setdefault(what, Read(what, where.node, where.frame, is_copyable))
 
     def _scan(self, tree: Tree, frame: Frame) -> None:
-        for call in tree.evaluated(cst.Call):
+        for call in sorted(tree.evaluated(cst.Call), key=tree.end):  # arguments first
             name = last_name(call.func)
             # `current_app.app_context()` needs the very context that it is meant to set up.
-            if name in _SETTERS and not is_external(receiver_of(call), frame, ["flask.current_app"]):
+            is_circular = name == "attach" and "get_current" in frame.scope.calls and frame in self._queue
+            if (
+                name in _SETTERS
+                and not is_circular
+                and not is_external(receiver_of(call), frame, ["flask.current_app"])
+            ):
                 self._written.update(_SETTERS[name])
             if name == "set" and call.args and _is_in_loop_over_items(call, tree):
                 self._written.add(_EVERY_VARIABLE)
@@ -341,9 +350,12 @@ def _identity(value: Value) -> Hashable:
 
 
 def _is_set_for_every_thread(local: Value, name: str) -> bool:
-    """A method of the subclass, or a collection that each thread fills for itself."""
-    values = member(local, name) if type(local) is Instance else ()
-    return any(type(value) is Function for value in values)
+    """A method of the subclass, or an attribute that only its `__init__` sets."""
+    if type(local) is not Instance or not own_attribute_bindings(local.frame, name):
+        return False
+    store = re.compile(rf"\.{name} *=(?!=)")
+    setters = (user for user in local.frame.mentioning(name, ".") if store.search(user.scope.text))
+    return all(user.scope.name == "__init__" and user.parent is local.frame for user in setters)
 
 
 def _is_used(frame: Frame, word: str) -> bool:
@@ -362,9 +374,12 @@ def _has_other_source(read: Code) -> bool:
 
 
 def _is_in_loop_over_items(call: cst.Call, tree: Tree) -> bool:
-    """`for variable, value in context.items(): variable.set(value)`."""
-    loops = (getattr(above, "for_in", above) for above, _ in tree.climb(call))
-    return any(spelling(getattr(loop, "iter", None)).endswith(".items()") for loop in loops)
+    """`for variable, value in saved: variable.set(value)`."""
+    pair = [spelling(receiver_of(call)), spelling(call.args[0].value)]
+    targets = (getattr(getattr(above, "for_in", above), "target", None) for above, _ in tree.climb(call))
+    return any(
+        type(each) is cst.Tuple and [spelling(e.value) for e in each.elements] == pair for each in targets
+    )
 
 
 @remembered(on_recursion={})

@@ -127,6 +127,11 @@ class Tree:
     def order(self, node: cst.CSTNode) -> int:
         return self._indexes[id(node)]
 
+    def end(self, node: cst.CSTNode) -> tuple[int, int]:
+        """Sorts nodes in the order in which their evaluation ends."""
+        index = self._indexes[id(node)]
+        return self._ends[index], -index
+
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
         index = self._parents[self._indexes[id(node)]]
         return self.nodes[index] if index >= 0 else None

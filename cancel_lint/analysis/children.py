@@ -12,7 +12,7 @@ from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.spawns import spawn_at
 from cancel_lint.analysis.submissions import submission_at
 from cancel_lint.analysis.syntax import cleanup_clause, last_name, spelling, targets_of
-from cancel_lint.analysis.tokens import carries_token, is_linked, is_token
+from cancel_lint.analysis.tokens import carries_token, is_linked, is_token, tokens_in
 
 
 def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread", "job"] | None:
@@ -26,7 +26,9 @@ def child_started_by(call: cst.Call, frame: Frame) -> Literal["task", "thread", 
 def is_told_to_stop(call: cst.Call, frame: Frame) -> bool:
     """Whether the child gets a token, is linked to one, or is labelled as one to leave alone."""
     body = frame.body
-    if carries_token(call, frame) or is_labelled(call, frame):
+    tokens = tokens_in(call, frame)
+    is_snapshot = tokens and all(_is_only_read(token, call, frame) for token in tokens)
+    if (carries_token(call, frame) and not is_snapshot) or is_labelled(call, frame):
         return True
     holder = next((above for above, _ in body.climb(call) if isinstance(above, cst.BaseSmallStatement)), None)
     names = [spelling(target) for target in targets_of(holder)]
@@ -52,3 +54,10 @@ def is_in_cleanup(node: cst.CSTNode, frame: Frame) -> bool:
             return True
         clause = cleanup_clause(clause, frame.body)
     return frame.scope.name in ("__aexit__", "__exit__")
+
+
+def _is_only_read(token: cst.BaseExpression, call: cst.Call, frame: Frame) -> bool:
+    """`token.cancelled` as an argument gives the child one answer for ever."""
+    function = frame.body.enclosing(token, cst.Lambda)
+    is_deferred = function is not None and frame.body.encloses(call, function)
+    return last_name(frame.body.parent(token)) in ("cancelled", "reason") and not is_deferred

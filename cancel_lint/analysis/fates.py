@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import callees, parameter_for
+from cancel_lint.analysis.calls import callees, is_placeholder, parameter_for
 from cancel_lint.analysis.catching import Takes, is_cancellation, taken_as, taken_by
 from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, truth
 from cancel_lint.analysis.library import CHECKPOINTS, RUNTIME
-from cancel_lint.analysis.names import is_external, resolve
+from cancel_lint.analysis.names import is_external, member, resolve
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.protocol import route_from_outside
 from cancel_lint.analysis.syntax import (
@@ -91,6 +91,8 @@ class Walk:
         step, facts, node = state.step, state.facts, state.step.node
         known = dict(facts)
         outcome = self._sealed_by(step, known) if step.role is Role.RUN else None
+        if step.role is Role.LEAVE and type(node) is cst.WithItem and self._reraises_on_exit(node):
+            outcome = Outcome(Fate.RERAISED, node)
         if outcome and (outcome.fate is not Fate.RERAISED or not self._goes_on_within(step)):
             self.outcomes.append(outcome._replace(was_tested=state.was_tested or outcome.was_tested))
             return
@@ -156,6 +158,16 @@ class Walk:
             )
         return None
 
+    def _reraises_on_exit(self, item: cst.WithItem) -> bool:
+        """`with safe_reraise():`, around the cleanup in a handler."""
+        exits = [each for manager in resolve(item.item, self._frame) for each in member(manager, "__exit__")]
+        methods = [
+            each.frame for each in exits if type(each) is Function and "raise" in each.frame.scope.text
+        ]
+        if not methods:
+            return "reraise" in spelling(item.item)
+        return all(outcome.fate is not Fate.SWALLOWED for outcome in outcomes_of(methods[0], frozenset()))
+
     def _fate_in(self, call: cst.Call, known: dict[str, Fact]) -> Fate | None:
         """Where a call cannot return: a helper raises, or the code cancels itself again."""
         name = last_name(call.func)
@@ -211,12 +223,22 @@ class Walk:
         )
         anew = (node for node in raises.get("", ()) if self._is_unconditional_or_noted(node, known))
         if any(self._can_follow(node, last) for node in chain(saved, anew)):
-            return True
+            return not self._tries_again(last)
         # A handler for a second cancellation, within one that goes on to raise the first.
         outer = body.enclosing(self._extent, cst.ExceptHandler)
         if outer is None or taken_by(outer, self._frame) != Takes.CANCELLATION:
             return False
         return any(node.exc is None and self._can_follow(node, last) for node in body.find(cst.Raise, outer))
+
+    def _tries_again(self, last: Step) -> bool:
+        """A catch-all in a retry loop keeps only the last error, and a success returns without it."""
+        handler, body = self._extent, self._body
+        if type(handler) is not cst.ExceptHandler or taken_by(handler, self._frame) == Takes.CANCELLATION:
+            return False
+        loop = next(
+            (above for above, _ in body.climb(handler) if isinstance(above, cst.For | cst.While)), None
+        )
+        return loop is not None and type(last.node) is not cst.Break and bool(body.find(cst.Return, loop))
 
     def _can_follow(self, node: cst.Raise, last: Step) -> bool:
         """Going by position alone."""
@@ -332,7 +354,9 @@ class Walk:
             case cst.Call() if last_name(atom.func) in ("isinstance", "issubclass") and len(atom.args) == 2:
                 is_ours = self._fact(atom.args[0].value, known) in (Fact.CANCELLATION, Fact.ITS_CLASS)
                 return self._matches(atom.args[1].value) if is_ours else None
-            case cst.Call() if any(self._fact(given.value, known) for given in atom.args):
+            case cst.Await() if self._is_exit:
+                return self._truth(atom.expression, known)
+            case cst.Call() if self._is_exit or any(self._fact(given.value, known) for given in atom.args):
                 return self._answer_of(atom, known)
         return None
 
@@ -349,11 +373,12 @@ class Walk:
 
     def _answer_of(self, call: cst.Call, known: dict[str, Fact]) -> bool | None:
         """What a project's predicate says of the cancellation."""
-        if last_name(call.func) == "bool":
-            return True if self._fact(call.args[0].value, known) is not Fact.FALSE else None
+        if last_name(call.func) == "bool" and call.args:
+            return self._truth(call.args[0].value, known)
         answers = {
             outcome.returns
             for callee in callees(call, self._frame)
+            if not is_placeholder(callee.frame) or callee.frame.scope.results
             for outcome in outcomes_of(callee.frame, self._passed(call, callee, known))
             if outcome.fate is Fate.SWALLOWED
         }
@@ -386,13 +411,42 @@ def outcomes_of(function: Frame, facts: Facts) -> list[Outcome]:
     return Walk(function, function.body.block).run([flow_of(function).entry], facts).outcomes
 
 
+def _flags_on_entry(clause: cst.CSTNode, frame: Frame) -> Iterator[tuple[str, Fact]]:
+    """`done = False` before the `try` still holds if only the code after its last await changes it."""
+    body = frame.body
+    attempt = body.parent(clause)
+    tested = {name.value for branch in body.find(cst.If, clause) for name in body.find(cst.Name, branch.test)}
+    if type(attempt) is not cst.Try or not tested:
+        return
+    waits = [*body.find(cst.Await, attempt.body), *body.find(cst.Yield, attempt.body)]
+    if not waits or body.enclosing(waits[-1], cst.While) or body.enclosing(waits[-1], cst.For):
+        return
+    for name in tested & frame.scope.bindings.keys() - frame.scope.arguments.keys():
+        targets = (each for each in body.names[name] if type(body.parent(each)) is cst.AssignTarget)
+        stores = [store for each in targets if (store := body.enclosing(each, cst.Assign))]
+        early = [
+            s for s in stores if body.order(s) < body.order(waits[-1]) and not body.encloses(s, waits[-1])
+        ]
+        is_elsewhere = any(
+            not body.encloses(attempt.body, s) and not (attempt.orelse and body.encloses(attempt.orelse, s))
+            for s in stores[1:]
+        )
+        if (
+            len(early) == 1
+            and not is_elsewhere
+            and not frame.scope.rebinders
+            and is_constant(early[0].value, "True", "False", "None")
+        ):
+            yield name, Fact.TRUE if is_constant(early[0].value, "True") else Fact.FALSE
+
+
 @remembered(on_recursion=None)
 def walk_clause(
     frame: Frame, clause: cst.ExceptHandler | cst.ExceptStarHandler | cst.WithItem | cst.Finally
 ) -> Walk:
     is_handler = isinstance(clause, cst.ExceptHandler | cst.ExceptStarHandler)
     name = alias_of(clause) if is_handler else ""  # type: ignore[arg-type]
-    facts = frozenset([(name, Fact.CANCELLATION)] if name else [])
+    facts = frozenset([*_flags_on_entry(clause, frame), *([(name, Fact.CANCELLATION)] if name else [])])
     return Walk(frame, clause).run(flow_of(frame).catches(clause, Way.CANCEL), facts)
 
 

@@ -9,7 +9,7 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, is_placeholder, parameter_for
 from cancel_lint.analysis.library import LOG_METHODS, each
-from cancel_lint.analysis.names import assignments, bases, binding_frame, resolve
+from cancel_lint.analysis.names import assignments, bases, binding_frame, global_behind, resolve
 from cancel_lint.analysis.outline import Declared
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import is_finite
@@ -173,6 +173,8 @@ class Trail:
     def _attribute(self, attribute: cst.Attribute, loop: cst.For | Comprehension | None) -> None:
         name, call = attribute.attr.value, self._body.parent(attribute)
         is_called = type(call) is cst.Call
+        if name == "cancel" and self._is_never_run(attribute):
+            return
         if name == "cancel":
             is_now = is_called and not self._body.enclosing(attribute, cst.Lambda)
             self.uses.append(Use(Act.CANCEL if is_now else Act.ESCAPE, attribute, loop))
@@ -182,6 +184,11 @@ class Trail:
             self.uses.append(Use(Act.RESULT, attribute, loop))
         elif name in _TAKING and call and is_called:
             self.follow(call, loop)
+
+    def _is_never_run(self, node: cst.CSTNode) -> bool:
+        """A method that is named and not called, or a coroutine or generator that nothing consumes."""
+        lazy = self._body.enclosing(node, cst.GeneratorExp) or node
+        return type(self._body.parent(lazy)) is cst.Expr
 
     def _stops_loop(self, callback: cst.CSTNode) -> bool:
         """`run_until_complete`, written out."""
@@ -302,6 +309,8 @@ class Trail:
     def _passed_to_project(
         self, given: cst.Arg, call: cst.Call, callee: Function, loop: cst.For | Comprehension | None
     ) -> None:
+        if callee.frame.scope.is_async and not callee.frame.scope.decorators and self._is_never_run(call):
+            return
         parameter = parameter_for(given, call, callee)
         if parameter is None or is_placeholder(callee.frame):
             self.uses.append(Use(Act.ESCAPE, call, loop))
@@ -344,8 +353,10 @@ def _variable_trail(frame: Frame, name: str) -> Trail | None:
     return Trail(frame).follow_variable(name)
 
 
-def place_of(attribute: cst.Attribute, frame: Frame) -> Place:
-    return Place(attribute.attr.value, frame.module, resolve(attribute.value, frame))
+def place_of(node: cst.BaseExpression, frame: Frame) -> Place:
+    if found := global_behind(node, frame):
+        return Place(found[1], found[0], home=found[0])
+    return Place(last_name(node), frame.module, resolve(getattr(node, "value", None), frame))
 
 
 def _field_for(given: cst.Arg, call: cst.Call, record: Frame) -> str | None:
@@ -376,7 +387,7 @@ def _homes_of(frame: Frame, container: cst.BaseExpression) -> tuple[tuple[Place,
     root = _container_root(container)
     values = resolve(root, frame)
     sources = assignments(root, frame)
-    places = [place_of(root, frame)] if type(root) is cst.Attribute else []
+    places = [place_of(root, frame)] if type(root) is cst.Attribute or global_behind(root, frame) else []
     is_foreign = any(
         type(value) is Parameter or (type(value) is External and not value.name.startswith(_PLAIN_CONTAINERS))
         for value in values

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from cancel_lint.analysis.backend import backend_of
-from cancel_lint.analysis.calls import as_functions
+from cancel_lint.analysis.calls import as_functions, callees
 from cancel_lint.analysis.flow import truth
 from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
 from cancel_lint.analysis.names import is_configured, is_external, resolve
@@ -79,8 +79,8 @@ class HangSearch(WaitSearch):
         return has_deadline(item, frame, unset)
 
     def is_harmless_call(self, call: cst.Call, frame: Frame, unset: Unset) -> bool:
-        if is_finite(time_limit(call, frame), frame, unset):
-            return True
+        if is_finite(time_limit(call, frame), frame, unset) and not self._outwaits_its_timeout(call, frame):
+            return not _retries_on_timeout(call, frame)
         configured = frame.program.options.bounded_calls
         if configured and is_configured(resolve(call.func, frame), frame, configured):
             return True
@@ -122,6 +122,21 @@ class HangSearch(WaitSearch):
             return not self._is_held_long(item.item, frame)
         is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name
         return is_scope or manager.name.startswith(_PROMPT_OBJECTS) or is_in_memory(manager.name)
+
+    def _outwaits_its_timeout(self, call: cst.Call, frame: Frame) -> bool:
+        """Whether a project function that is given a timeout has a wait of its own that it leaves out."""
+        for callee in callees(call, frame):
+            function = callee.frame
+            limits = {name for name in function.scope.arguments if name.endswith("timeout")}
+            for wait in waits_in(function) if limits and function.is_readable() else ():
+                context = [wait, *(test for test, _ in guards(wait, function.body))]
+                is_told = any(
+                    name.value in limits for code in context for name in function.body.find(cst.Name, code)
+                )
+                is_primitive = _called_on(wait)[1] in ("wait", "get", "join", "drain", "wait_closed")
+                if is_primitive and not is_told and _is_own_hang(function, wait, self):
+                    return True
+        return False
 
     def _has_slow_child(self, item: cst.WithItem, frame: Frame) -> bool:
         for call in frame.body.find(cst.Call, frame.body.parent(item)):
@@ -165,6 +180,12 @@ def _is_held_long(user: Frame, lock: str, search: HangSearch) -> bool:
             if any(_called_on(other)[0] != lock and search.find(other, holder) for other in inside):
                 return True
     return False
+
+
+@remembered(on_recursion=False)
+def _is_own_hang(function: Frame, wait: Wait, search: HangSearch) -> bool:
+    witness = search.find(wait, function, None, frozenset())
+    return witness is not None and witness.node is wait
 
 
 def _called_on(wait: Wait) -> tuple[str, str]:
@@ -256,3 +277,14 @@ def _holds_only_groups(manager: cst.BaseExpression | None, frame: Frame) -> bool
         if spelling(receiver_of(call)) == stack and "async" in last_name(call.func)
     ]
     return bool(entered) and all(entered)
+
+
+def _retries_on_timeout(call: cst.Call, frame: Frame) -> bool:
+    attempt = frame.body.enclosing(call, cst.Try) if frame.holds(call) else None
+    timeouts = (
+        [each for each in attempt.handlers if last_name(each.type) == "TimeoutError"] if attempt else []
+    )
+    gives_up = any(
+        frame.body.find(jump, each) for each in timeouts for jump in (cst.Break, cst.Return, cst.Raise)
+    )
+    return bool(attempt and timeouts) and not gives_up and _is_polling(call, frame)

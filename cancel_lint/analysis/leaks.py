@@ -1,5 +1,6 @@
 """Searches for a path on which a function ends while its task still runs."""
 
+import ast
 import math
 from collections import Counter
 from itertools import islice, pairwise
@@ -9,18 +10,26 @@ import libcst as cst
 
 from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, path_to, reachable, truth
 from cancel_lint.analysis.handles import Act, Trail, Use
+from cancel_lint.analysis.outline import Assigned
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import cancelling_call
-from cancel_lint.analysis.spawns import Spawn, owning_stores
+from cancel_lint.analysis.spawns import Spawn, owning_stores, spawn_at
 from cancel_lint.analysis.suspension import closing_points
-from cancel_lint.analysis.syntax import argument, cleanup_clause, guards, is_constant, last_name, spelling
+from cancel_lint.analysis.syntax import (
+    argument,
+    cleanup_clause,
+    guards,
+    is_constant,
+    last_name,
+    spelling,
+)
 
 MAX_GUARDS = 6
 _Guards = tuple[tuple[cst.BaseExpression, bool], ...]
 
 
 class Leak(NamedTuple):
-    way: Way
+    way: Way | None  # None where the variable is given another task
     node: cst.CSTNode | None  # where the function is left; None at its end
 
 
@@ -65,6 +74,14 @@ def _search_for(frame: Frame, trail: Trail, is_threadsafe: bool, guards: _Guards
     return _Search(trail, owning_stores(trail, is_threadsafe), guards)
 
 
+@remembered(on_recursion=False)
+def _is_set_by_wait_alone(frame: Frame, name: str) -> bool:
+    stores = [bound for bound in frame.scope.bindings.get(name, ()) if isinstance(bound, Assigned)]
+    others = [ast.unparse(bound.value) for bound in stores if bound.unpacking != (1,)]
+    is_filled = any(f"{name}{way}" in frame.scope.text for way in (".add(", ".append(", ".update(", " |= "))
+    return len(others) < len(stores) and not is_filled and set(others) <= {"set()", "[]", "()", "None"}
+
+
 class _Search:
     """Explores only the world in which the task has not finished by itself."""
 
@@ -82,8 +99,33 @@ class _Search:
         for use in trail.uses:
             self._note(use)
         self._released.update(step for use in owning for step in self._flow.steps_at(use.node))
+        self._verdicts.update(
+            (step, Leak(None, step.node)) for step in self._overwrites() if step not in self._released
+        )
         handovers = [*owning, *(use for use in trail.uses if use.act is Act.ESCAPE)]
         self.first_handover = min((self._body.order(use.node) for use in handovers), default=math.inf)
+
+    def _overwrites(self) -> list[Step]:
+        """The steps that put a new task in the only variable that holds this one."""
+        trail = self._trail
+        if (
+            len(trail.carriers) != 1
+            or not trail.acts <= {Act.CANCEL, Act.JOIN}
+            or any(use.loop for use in trail.uses)
+        ):
+            return []
+        targets = (each for name in trail.carriers for each in self._body.names.get(name, ()))
+        stores = (
+            self._body.enclosing(each, cst.Assign)
+            for each in targets
+            if type(self._body.parent(each)) is cst.AssignTarget
+        )
+        spawns = [
+            store
+            for store in stores
+            if store and type(store.value) is cst.Call and spawn_at(store.value, self._frame)
+        ]
+        return [step for store in spawns for step in self._flow.steps_at(store)]
 
     def run(self, spawn: cst.Call) -> Leak | None:
         starts = [
@@ -134,6 +176,8 @@ class _Search:
 
     def _note(self, use: Use) -> None:
         steps = self._flow.steps_at(use.loop if type(use.loop) is cst.For else use.node)
+        if self._needs_finished_wait(use):
+            steps = [step for step in steps if step.unwinding is not Way.CANCEL]
         match use.act:
             case Act.JOIN if use.loop is not None or any(self._waits_before(step, use) for step in steps):
                 self._watched.update(steps)
@@ -146,6 +190,17 @@ class _Search:
         if use.act is Act.CANCEL:
             self._cancelling_clauses.add(self._body.enclosing(use.node, cst.Finally))
 
+    def _needs_finished_wait(self, use: Use) -> bool:
+        """Whether it goes by a `pending` that is empty until `asyncio.wait` has returned."""
+        source = use.loop.iter if type(use.loop) is cst.For else use.node
+        names = {name.value for name in self._body.find(cst.Name, source)} if source in self._body else set()
+        held = names & self._trail.carriers
+        return (
+            bool(held)
+            and bool(self._trail.finished)
+            and all(_is_set_by_wait_alone(self._frame, name) for name in held)
+        )
+
     def _waits_before(self, step: Step, use: Use) -> bool:
         """As in `await first, await second`."""
         body = self._body
@@ -156,12 +211,20 @@ class _Search:
         )
 
     def _conditions_of(self, use: Use) -> list[Step]:
-        """Cleanup that releases the task under a condition is trusted to know when it must."""
+        """Cleanup that releases the task depending on some state is trusted to know when it must."""
         clause = cleanup_clause(use.node, self._body)
         tests = [
             test for test, _ in guards(use.node, self._body) if clause and self._body.encloses(clause, test)
         ]
-        return [step for test in tests for step in self._flow.steps_at(test)]
+        return [step for test in tests if self._is_state(test) for step in self._flow.steps_at(test)]
+
+    def _is_state(self, test: cst.BaseExpression) -> bool:
+        """As opposed to an argument, or a question about whether some task is done."""
+        parts = self._body.references(test)
+        is_argument = all(
+            type(part) is cst.Name and part.value in self._frame.scope.arguments for part in parts
+        )
+        return not is_argument and not any(last_name(part) == "done" for part in parts[-1:])
 
     def _successors(self, step: Step) -> list[Step]:
         if step in self._released:
@@ -172,7 +235,7 @@ class _Search:
         thrown = step.follow(Way.CANCEL, Way.CLOSE)
         # Any call can fail. That counts only where the code expects it to, or waits for something.
         failures = step.follow(Way.ERROR) if thrown or self._is_guarded_closely(step) else []
-        if thrown and (is_handling or self._reaps_a_sibling(step)):
+        if thrown and not self._is_sure_to_raise(step) and (is_handling or self._reaps_a_sibling(step)):
             thrown = []
         if is_watched:
             return thrown + step.follow(Way.TRUE) if step.role is Role.ITERATE else thrown
@@ -186,6 +249,11 @@ class _Search:
             and type(self._body.parent(block)) is cst.Try
             and len(getattr(block, "body", ())) == 1
         )
+
+    def _is_sure_to_raise(self, step: Step) -> bool:
+        """Awaiting a cancelled task raises its cancellation."""
+        awaited = (point.expression for point in self._flow.points(step) if type(point) is cst.Await)
+        return any(type(task) is not cst.Call and cancelling_call(task, self._frame) for task in awaited)
 
     def _reaps_a_sibling(self, step: Step) -> bool:
         """In a `finally` that goes on to cancel this task too."""

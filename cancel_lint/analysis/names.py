@@ -74,6 +74,10 @@ def resolve(node: cst.CSTNode | None, frame: Frame) -> Values:
         return _merge([resolve(node.body, frame), resolve(node.orelse, frame)])
     if type(node) is cst.NamedExpr:
         return resolve(node.value, frame)
+    if type(node) is cst.BinaryOperation and type(node.operator) is cst.Divide:
+        return tuple(
+            each for each in resolve(node.left, frame) if getattr(each, "name", "").startswith("pathlib.")
+        )
     if type(node) in _KEPT_AS_WRITTEN and isinstance(node, cst.BaseExpression):
         return (Code(node, frame),)
     return ()
@@ -566,3 +570,14 @@ def _stores_on_self(cls: Scope, name: str) -> Iterator[Binding]:
     for method in cls.children:
         if method.receiver and (store := f"{method.receiver}.{name}") in method.text:
             yield from method.bindings.get(store, ())
+
+
+def global_behind(node: cst.BaseExpression, frame: Frame) -> tuple[Frame, str] | None:
+    """The other module's variable that `module.name`, or an imported `name`, stands for."""
+    modules, name = (resolve(node.value, frame), node.attr.value) if type(node) is cst.Attribute else ((), "")
+    if type(node) is cst.Name and (home := binding_frame(node.value, frame)):
+        for bound in home.scope.bindings.get(node.value, ()):
+            if isinstance(bound, Imported) and bound.member:
+                modules, name = _imported(bound._replace(member=None), home.module), bound.member
+    paths = (module.path for module in modules if type(module) is Module)
+    return next(((found, name) for path in paths if (found := frame.program.module(path))), None)

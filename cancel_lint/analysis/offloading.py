@@ -97,7 +97,11 @@ def _carries_context(submission: Submission, frame: Frame) -> bool:
             continue
         if submits := as_functions(member(Instance(pool.frame), "submit")):
             return not _offloaded_parameters(submits[0].frame)
-        if any(word in cls.scope.text for cls in lineage(pool.frame) for word in ("copy_context", "attach(")):
+        # `run` is on the wrong side of the hand-over.
+        methods = (
+            method for cls in lineage(pool.frame) for method in cls.scope.children if method.name != "run"
+        )
+        if any("copy_context" in method.text or "get_current(" in method.text for method in methods):
             return True
     return False
 

@@ -28,9 +28,19 @@ _COUNTS = re.compile(r"\b(cancelling|uncancel)\b")
 def route_from_outside(step: Step, frame: Frame, trusts_flags: bool) -> list[Step]:
     """Where a test sends a cancellation from outside: both ways, unless it is such a test."""
     if _reads_cancel_count(step.node, frame):
-        # The arithmetic varies too much to follow. Code that asks knows the protocol.
-        return []
+        # Beyond a comparison with zero, the arithmetic varies too much. Code that asks knows the protocol.
+        verdict = truth(step.node, _while_being_cancelled)
+        return [] if verdict is None else branches(step, verdict)
     return branches(step, truth(step.node, lambda atom: _from_outside(atom, frame, trusts_flags)))
+
+
+def _while_being_cancelled(atom: cst.CSTNode) -> bool | None:
+    match atom:
+        case cst.Call(func=cst.Attribute(attr=cst.Name("cancelling"))):
+            return True
+        case cst.Comparison(left=count, comparisons=[cst.ComparisonTarget(operator, cst.Integer("0"))]):
+            return _while_being_cancelled(count) and not isinstance(operator, cst.Equal | cst.LessThanEqual)
+    return None
 
 
 def _reads_cancel_count(test: cst.CSTNode, frame: Frame) -> bool:
@@ -47,6 +57,8 @@ def _reads_cancel_count(test: cst.CSTNode, frame: Frame) -> bool:
 def _from_outside(atom: cst.CSTNode, frame: Frame, trusts_flags: bool) -> bool | None:
     atom = atom.expression if type(atom) is cst.Await else atom
     name = last_name(atom.func if type(atom) is cst.Call else atom)
+    if name == "done" and type(atom) is cst.Call and not _is_awaited_in_try(receiver_of(atom), frame):
+        return None  # that some other future has finished says nothing of who cancelled
     if name in _ANSWERS and (type(atom) is cst.Call or name.startswith("cancel_")):
         return _ANSWERS[name]
     stores = frame.scope.bindings.get(spelling(atom), ())
@@ -96,3 +108,10 @@ def _cancelling_functions(holder: Frame) -> list[Frame]:
     cancels = re.compile(r"cancel\w*\(")
     scopes = (scope for scope in holder.scope.descendants() if scope.is_function and scope.name != "__init__")
     return [holder.program.frame(scope) for scope in scopes if cancels.search(scope.text)]
+
+
+def _is_awaited_in_try(task: cst.BaseExpression | None, frame: Frame) -> bool:
+    body = frame.body
+    attempt = body.enclosing(task, cst.Try) if task and frame.holds(task) else None
+    waits = body.find(cst.Await, attempt.body) if attempt else []
+    return any(spelling(part) == spelling(task) for wait in waits for part in body.references(wait))

@@ -8,7 +8,7 @@ import libcst as cst
 from cancel_lint.analysis.calls import callees, parameter_for
 from cancel_lint.analysis.flow import truth
 from cancel_lint.analysis.handles import Act, variable_uses
-from cancel_lint.analysis.library import each
+from cancel_lint.analysis.library import SPAWNS, each
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.outline import Assigned
 from cancel_lint.analysis.program import Frame, remembered
@@ -40,9 +40,30 @@ def cancelling_call(awaited: cst.BaseExpression, frame: Frame) -> cst.Call | Non
             each[count - 1] for each in cancels if (count := bisect_left(each, order(awaited), key=order))
         ]
         found = max(earlier, key=order, default=None)
-        if found is None:
+        if found is None or _is_rebound(task, found, frame):
             return None
     return found
+
+
+def _is_rebound(task: cst.BaseExpression, cancel: cst.Call, frame: Frame) -> bool:
+    """Whether the variable has been given a new task since the cancel."""
+    body = frame.body
+    mentions = (
+        body.names.get(task.value, ()) if type(task) is cst.Name else body.attributes.get(last_name(task), ())
+    )
+    start = bisect_left(mentions, body.order(cancel), key=body.order)
+    stores = (
+        body.enclosing(each, cst.Assign)
+        for each in mentions[start:]
+        if type(body.parent(each)) is cst.AssignTarget
+    )
+    store = next(stores, None)
+    return (
+        store is not None
+        and body.order(store) < body.order(task)
+        and type(store.value) is cst.Call
+        and is_external(store.value.func, frame, SPAWNS)
+    )
 
 
 def _is_cancel_helper(call: cst.Call, frame: Frame) -> bool:

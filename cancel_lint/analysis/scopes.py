@@ -15,7 +15,7 @@ from cancel_lint.analysis.syntax import (
     spelling,
     string_value,
 )
-from cancel_lint.analysis.values import Code, External, Parameter
+from cancel_lint.analysis.values import Class, Code, External, Parameter
 
 INFINITY = each("{}.inf", "math numpy")
 _LIMIT_KEYWORDS = ("delay", "timeout", "seconds", "when", "deadline", "relative_deadline")
@@ -29,6 +29,15 @@ def scopes_entered(item: cst.WithItem, frame: Frame) -> list[External]:
 @remembered(on_recursion=[])
 def _scopes_entered(frame: Frame, item: cst.WithItem) -> list[External]:
     manager = item.item
+    if type(manager) is cst.Call and last_name(manager.func).endswith("ExitStack"):
+        enters = [f"{alias_of(item)}.enter_context", f"{alias_of(item)}.enter_async_context"]
+        calls = frame.body.find(cst.Call, frame.body.parent(item))
+        stacked = (call.args[0].value for call in calls if call.args and spelling(call.func) in enters)
+        return [scope for each in stacked for scope in _scopes_of(each, frame)]
+    return _scopes_of(manager, frame)
+
+
+def _scopes_of(manager: cst.BaseExpression, frame: Frame) -> list[External]:
     if type(manager) is cst.Call and last_name(manager.func) not in frame.vocabulary.words["scope"]:
         return []
     found = [
@@ -62,6 +71,9 @@ def is_shield(item: cst.WithItem, frame: Frame, at: cst.CSTNode | None = None) -
         flag = _given(scope, None, "shield")
         if scope.name == SHIELD or (flag and not is_constant(flag.node, "False")):
             return True
+    if type(item.item) is cst.Call and "shield" in last_name(item.item.func).lower():
+        classes = [value.frame for value in resolve(item.item.func, frame) if type(value) is Class]
+        return any("shield=True" in cls.scope.text for cls in classes)
     order = frame.body.order
     earlier = [value for value in _settings(item, frame, "shield") if at is None or order(value) < order(at)]
     return bool(earlier) and not is_constant(earlier[-1], "False")
@@ -76,7 +88,10 @@ def has_deadline(item: cst.WithItem, frame: Frame, unset: frozenset[str] | None 
             limit = Code(item.item.args[0].value, frame)  # a wrapper passes on what it is given
         if limit and is_finite(limit.node, limit.frame, unset if limit.frame is frame else None):
             return True
-    return bool(_settings(item, frame, "deadline") or _settings(item, frame, "relative_deadline"))
+    is_rescheduled = bool(alias_of(item)) and f"{alias_of(item)}.reschedule(" in frame.scope.text
+    return is_rescheduled or bool(
+        _settings(item, frame, "deadline") or _settings(item, frame, "relative_deadline")
+    )
 
 
 def is_finite(limit: cst.BaseExpression | None, frame: Frame, unset: frozenset[str] | None = None) -> bool:

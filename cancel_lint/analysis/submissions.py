@@ -28,6 +28,14 @@ class Submission(NamedTuple):
 
 def submission_at(call: cst.Call, frame: Frame) -> Submission | None:
     name, receiver = last_name(call.func), receiver_of(call)
+    if (
+        name == "run"
+        and call.args
+        and last_name(inner := call.args[0].value) in ("submit", "run_in_executor")
+    ):
+        # `context.run(pool.submit, work)` puts only the submitting in that context.
+        submission = submission_at(call.with_changes(func=inner, args=call.args[1:]), frame)
+        return submission and submission._replace(call=call, is_certain=False)
     if receiver and name == "run_in_executor":
         if any(type(value) is Function for value in resolve(call.func, frame)):
             return None
@@ -74,8 +82,14 @@ def _to_thread(call: cst.Call, frame: Frame) -> Submission | None:
         if type(made) is External and made.name in _THREADS:
             work = argument(call, *_THREADS[made.name])
         elif type(made) is Class and "threading.Thread()" in type_names((Instance(made.frame),)):
-            has_run = any(type(method) is Function for method in member(Instance(made.frame), "run"))
-            work = cst.Attribute(call, cst.Name("run")) if has_run else argument(call, None, "target")
+            runs = [
+                each.frame.scope.text
+                for each in member(Instance(made.frame), "run")
+                if type(each) is Function
+            ]
+            target = argument(call, None, "target")
+            is_target_run = not runs or (target and "super().run" in runs[0])
+            work = target if is_target_run else cst.Attribute(call, cst.Name("run"))
         else:
             continue
         rest = [given.value for given in call.args if given.value is not work]

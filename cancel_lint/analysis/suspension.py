@@ -4,6 +4,7 @@ import re
 
 import libcst as cst
 
+from cancel_lint.analysis.body import Body
 from cancel_lint.analysis.calls import is_placeholder
 from cancel_lint.analysis.library import GROUPS, RUNTIME
 from cancel_lint.analysis.names import decorators, is_context_manager, is_external, resolve
@@ -31,7 +32,7 @@ def cancellation_points(
     if own is None:
         return points
     points += [wait for wait in body.find(cst.Await, own) if may_suspend(wait.expression, frame)]
-    points += [loop for loop in body.find(cst.CompFor, own) if loop.asynchronous]
+    points += [loop for loop in body.find(cst.CompFor, own) if loop.asynchronous and not _is_lazy(loop, body)]
     if (pauses := body.find(cst.Yield, own)) and is_context_manager(frame):
         points += pauses  # the block's cancellation is thrown in here
     if frame.vocabulary.has_tokens:
@@ -92,3 +93,7 @@ def _checks_token(call: cst.Call, frame: Frame) -> bool:
     is_statement = type(frame.body.parent(call)) is cst.Expr
     hands_on = any(is_external(given.value, frame, _RUNTIME_TOKEN) for given in call.args)
     return hands_on and (is_statement or not frame.scope.is_async)
+
+
+def _is_lazy(loop: cst.CompFor, body: Body) -> bool:
+    return type(body.parent(loop)) is cst.GeneratorExp

@@ -106,7 +106,11 @@ def _is_work(call: cst.Call, frame: Frame, is_async: bool) -> bool:
     is_for_effect = type(frame.body.parent(call)) is cst.Expr
     is_given = any(type(value) is Parameter for value in holders)
     if name in _QUIET_METHODS:
-        return is_given and is_for_effect and name in ("update", "insert", "remove")
+        return (
+            is_given
+            and is_for_effect
+            and name in ("update", "insert", "remove", "copy", "get", "join", "index")
+        )
     return not name.lstrip("_").startswith(_QUIET_PREFIXES) and (is_for_effect or not is_async)
 
 
@@ -144,7 +148,11 @@ def consults_token(step: Step, frame: Frame) -> bool:
     if own is None:
         return False
     for token in tokens_in(own, frame):
-        parent = body.parent(token)
+        parent, call = body.parent(token), body.enclosing(token, cst.Call)
+        if call and last_name(call.func) in (*LOG_METHODS, "print", "isinstance"):
+            continue
+        if type(parent) is cst.Assign and any(type(target) is cst.Subscript for target in targets_of(parent)):
+            return True  # into the options of a later call
         if type(parent) is cst.Attribute:
             use = body.parent(parent)
             is_answer = type(use) is cst.Call and parent.attr.value in ("is_cancelled", "keep_on")
@@ -152,9 +160,7 @@ def consults_token(step: Step, frame: Frame) -> bool:
             if parent.attr.value not in ("remaining", "cancel") and not is_discarded:
                 return True
         elif type(parent) in (cst.Arg, cst.Element, cst.DictElement) or body.enclosing(token, cst.Arg):
-            call = body.enclosing(token, cst.Call)
-            if not (call and (last_name(call.func) in LOG_METHODS or last_name(call.func) == "isinstance")):
-                return True
+            return True
         elif step.role is Role.TEST and type(parent) is not cst.Comparison and _is_cantok(token, frame):
             return True  # a cantok token is true until it is cancelled
     is_scope_check = any(

@@ -87,12 +87,14 @@ class ContextLostInThread(Rule):
             )
 
     def _report_loss(self, submission: Submission, reach: Reach, read: Read) -> None:
-        subject = (
-            f"{quoted(submission.work, 'This work')} reads {read.what} ({self.cite(read.node, read.frame)})"
-        )
+        is_named = read.frame is not self.frame and read.frame.scope.is_function
+        reader = f", in `{read.frame.scope.name}`" if is_named else ""
+        subject = f"{quoted(submission.work, 'This work')} reads {read.what}"
+        subject += f" ({self.cite(read.node, read.frame)}{reader})"
         fix = None
         if not read.is_copyable:
             problem = "which another thread does not have; read it here and pass the value"
+            problem += ", or the proxy's `_get_current_object()`" * ("Flask" in read.what)
         elif reach.copies_too_late:
             problem = (
                 "but the context is copied in the worker, where it is empty; copy it before the hand-over"
@@ -108,11 +110,11 @@ class ContextLostInThread(Rule):
         for run in reach.outer_contexts:
             context = getattr(run.node, "value", None)
             name = spelling(context)
-            if (
-                name.isidentifier()
-                and name in self.frame.scope.bindings
-                and self._is_repeated(submission, name)
-            ):
+            is_local = name in self.frame.scope.bindings and name.isidentifier()
+            is_kept = (
+                name.startswith(f"{self.frame.scope.receiver}.") and name.count(".") == 1 and "(" not in name
+            )
+            if (is_local or (is_kept and run.frame is self.frame)) and self._is_repeated(submission, name):
                 is_lambdas_own = self.frame.holds(run.node) and name in self.body.inline_variables
                 is_other_variable = run.frame is not self.frame and name in run.frame.scope.bindings
                 if not is_lambdas_own and not is_other_variable:
@@ -131,9 +133,8 @@ class ContextLostInThread(Rule):
             return True
         if isinstance(body.parent(call), cst.Await) or last_name(body.parent(call)) == "result":
             return False
-        stores = [
-            name for name in body.names[context] if not isinstance(body.parent(name), cst.Attribute | cst.Arg)
-        ]
+        mentions = (each for each in body.references(body.block) if spelling(each) == context)
+        stores = [each for each in mentions if not isinstance(body.parent(each), cst.Attribute | cst.Arg)]
         loop = next(
             (
                 above

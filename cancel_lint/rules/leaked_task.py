@@ -55,6 +55,7 @@ _EXITS = {
     Way.CLOSE: "is closed at",
     Way.RAISE: "raises at",
     Way.NEXT: "returns at",
+    None: "overwrites its handle at",
 }
 
 
@@ -68,7 +69,7 @@ class LeakedTask(Rule):
         if spawn and not spawn.is_dropped and not spawn.is_only_stored and (leak := find_leak(spawn)):
             self.report(
                 node,
-                f"This task keeps running {self._when(leak)}; cancel it in a `finally`, or start it in"
+                f"This task keeps running {self._when(leak)}; {self._cure(spawn)}, or start it in"
                 f" {task_group(self.frame)}",
                 Note(leak.node, "leaves the task running") if leak.node else None,
                 self._fix(spawn),
@@ -77,6 +78,12 @@ class LeakedTask(Rule):
     def _when(self, leak: Leak) -> str:
         name = f"`{self.frame.scope.name}`" if self.frame.parent else "the module"
         return f"if {name} {_EXITS[leak.way]} {self.cite(leak.node)}" if leak.node else f"after {name} ends"
+
+    def _cure(self, spawn: Spawn) -> str:
+        if Act.CANCEL in spawn.trail.acts:
+            return "make that way out reach its `cancel()` too"
+        is_meant_to_stay = not spawn.trail.acts.isdisjoint({Act.RETURN, Act.STORE, Act.ESCAPE})
+        return "cancel it if it cannot be handed over" if is_meant_to_stay else "cancel it in a `finally`"
 
     def _fix(self, spawn: Spawn) -> Fix | None:
         """Only where the task's whole life lies in the rest of the block that starts it."""

@@ -60,7 +60,7 @@ class UseAfterRelease(Rule):
             if name in given and not self._is_settled_within(block, node, group):
                 self.report(
                     node,
-                    f"`{name}` is closed ({self.cite(closer)}) before `{group}` has waited for this"
+                    f"`{name}` is closed, by {self.cite(closer)}, before `{group}` has waited for this"
                     f" child, which uses it; open `{name}` outside the group, or in the child",
                     Note(closer, "closes before the group ends"),
                 )

@@ -48,7 +48,7 @@ async def abandon_on_cancel(awaitable: Awaitable[T], token: Token, *, why: str) 
         await wait_or_cancel(waiter, region)
         if not work.done():
             token.check()
-    except asyncio.CancelledError as error:
+    except asyncio.CancelledError as error:  # noqa: CAN201
         if not (work.done() and delivery.put_off(error)):
             host = current_host()
             abandon(work, why, node_within(host, host.top))

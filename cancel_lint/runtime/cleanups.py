@@ -67,7 +67,7 @@ class _RunningStep:
             region.grace = caller.top.grace
         if observers:
             emit(EventKind.CLEANUP_STARTED, region, location=locate(caller))
-        region.open((), caller.clock, timeout)
+        region.open((), timeout)
         self._task = loop.create_task(self._run())
         self._task.add_done_callback(self._end)
 

@@ -75,10 +75,9 @@ class Region:
         self.token: Token | None = None
         self.node: Node | None = None
 
-    def open(self, parents: tuple[Region, ...], clock: Clock, timeout: float | None) -> None:
+    def open(self, parents: tuple[Region, ...], timeout: float | None) -> None:
         """Join the tree below `parents` and start the timeout."""
         self.parents = parents
-        self.clock = clock
         if self.marks:
             self._restart_early_cancellation()
         for parent in parents:
@@ -89,6 +88,7 @@ class Region:
             if parent.deadline is not None:
                 self.deadline = earlier(self.deadline, parent.deadline)
         if timeout is not None and timeout != math.inf:
+            clock = self.clock
             when = clock.now() + timeout
             self.deadline = (when, clock) if self.deadline is None else earlier(self.deadline, (when, clock))
             if timeout > 0:
@@ -101,11 +101,12 @@ class Region:
         marks = self.marks
         if not marks:
             marks.append(LEFT_UNCANCELLED)
-        for parent in self.parents:
-            parent.children.pop(self, None)
+        if self.parents:
+            for parent in self.parents:
+                parent.children.pop(self, None)
+            self.parents = ()
         if self.deadline is not None:
             self.clock.disarm(self)
-        self.parents = ()
         self.host = self.enclosing = self.token = None
         if (self.children or self.handlers or self.members) and marks[0] is LEFT_UNCANCELLED:
             _notify([self, *self._mark_descendants()])

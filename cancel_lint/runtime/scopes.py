@@ -109,13 +109,15 @@ class Scope:
             region.grace = parents[0].grace
         if self._grace is not None:
             region.grace = self._grace
-        try:
-            region.open(parents, host.clock, self._timeout)
-        except BaseException:
-            misuse.drop(region, host)
-            raise
-        if region.marks:
-            delivery.request_reviews((host,))
+        region.clock = host.clock
+        if parents or self._timeout is not None or region.marks:
+            try:
+                region.open(parents, self._timeout)
+            except BaseException:
+                misuse.drop(region, host)
+                raise
+            if region.marks:
+                delivery.request_reviews((host,))
         return self
 
     def __exit__(

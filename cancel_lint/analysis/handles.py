@@ -107,7 +107,7 @@ class Trail:
                 self._passed(parent, call, loop)
             case cst.Attribute():
                 self._attribute(parent, loop)
-            case cst.Await():
+            case cst.Await() | cst.From():
                 self.uses.append(Use(Act.JOIN, parent, loop))
             case cst.Assign() | cst.AnnAssign() | cst.AugAssign() | cst.NamedExpr() if parent.value is node:
                 for target in targets_of(parent):

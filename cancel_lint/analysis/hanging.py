@@ -27,10 +27,11 @@ _PROMPT = (
     | each(
         "aiohttp.{}.close", "ClientWebSocketResponse() ClientSession().ws_connect() web.WebSocketResponse()"
     )
-    | {"aiohttp.ClientResponse().release"}
 )
 # Everything on these is local, or has a timeout by default.
 _PROMPT_OBJECTS = (
+    *each("aiohttp.ClientSession().{}", "get post put patch delete head request"),
+    "aiohttp.ClientResponse()",
     "httpx",
     "aiofiles.",
     "anyio.Path",
@@ -40,14 +41,8 @@ _PROMPT_OBJECTS = (
     "trio.open_file",
 )
 _LOCAL_WORK = (
-    "io.",
-    "os.",
-    "shutil.",
-    "pathlib.",
-    "tempfile.",
-    "typing.IO",
-    "typing.BinaryIO",
-    "builtins.open",
+    *each("{}.", "io os shutil pathlib tempfile json pickle gzip zlib hashlib"),
+    *("typing.IO", "typing.BinaryIO", "builtins.open"),
 )
 _QUEUES = each("asyncio.{}()", "Queue LifoQueue PriorityQueue")
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
@@ -118,6 +113,8 @@ class HangSearch(WaitSearch):
     def is_harmless_manager(self, manager: External, item: cst.WithItem, frame: Frame) -> bool:
         if manager.name in GROUPS:
             return has_deadline(item, frame) or not self._has_slow_child(item, frame)
+        if manager.name.endswith("Condition()") and manager.made_by is None:
+            return True  # whoever waits on one gives it up meanwhile
         if manager.name in LOCKS:
             return not self._is_held_long(item.item, frame)
         is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name

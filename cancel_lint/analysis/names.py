@@ -371,8 +371,12 @@ def _argument(binding: Argument, function: Frame) -> Values:
     scope, outside = function.scope, function.parent or function
     if binding.name == scope.receiver:
         is_class = scope.is_decorated("classmethod") or scope.name == "__new__"
-        if binding.annotation and (whole := instances(function.expression(binding.annotation), outside)):
-            return whole  # a mixin names the class that it is part of
+        if (
+            binding.annotation
+            and not is_class
+            and (whole := instances(function.expression(binding.annotation), outside))
+        ):
+            return _merge([(Instance(outside),), whole])  # a mixin names the class that it is part of
         return (Class(outside) if is_class else Instance(outside),)
     declared = instances(function.expression(binding.annotation), outside) if binding.annotation else ()
     default = resolve(function.expression(binding.default), outside) if binding.default else ()

@@ -11,7 +11,7 @@ from cancel_lint.analysis.mentions import SEEDS
 from cancel_lint.analysis.names import decorators, is_configured, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
 from cancel_lint.analysis.program import Frame, remembered
-from cancel_lint.analysis.syntax import argument, last_name, spelling, targets_of
+from cancel_lint.analysis.syntax import argument, guards, last_name, spelling, targets_of
 from cancel_lint.analysis.values import External, Instance
 
 _FUTURES = ("asyncio.Task()", "asyncio.Future()", "asyncio.gather()", f"{LOOP}.run_in_executor()")
@@ -164,10 +164,19 @@ def _handovers(function: Frame) -> list[int | None]:
     return [
         _position_in(use.node.value, spawn)
         for spawn in spawns_in(function)
-        if spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN}) and not spawn.is_owned
+        if spawn.trail.acts.isdisjoint({Act.ESCAPE, Act.SHIELD, Act.JOIN})
+        if not (spawn.is_owned or _returns_only_on_request(spawn))
         for use in spawn.trail.uses
         if type(use.node) is cst.Return
     ]
+
+
+def _returns_only_on_request(spawn: Spawn) -> bool:
+    """A function that keeps its task, and returns it only under some flag, answers for it itself."""
+    body = spawn.frame.body
+    returns = [use.node for use in spawn.trail.uses if use.act is Act.RETURN]
+    is_optional = all(any(type(test) is cst.Name for test, _ in guards(node, body)) for node in returns)
+    return is_optional and bool(spawn.trail.stores)
 
 
 def _position_in(result: cst.BaseExpression | None, spawn: Spawn) -> int | None:

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.body import Tree
+from cancel_lint.analysis.ambient_libraries import FLASK, SETTERS, context_read_by, contexts_set_by
 from cancel_lint.analysis.calls import as_functions, given_for, properties
-from cancel_lint.analysis.library import LOG_METHODS, LOOP, PARTIAL, RUNTIME, each
+from cancel_lint.analysis.configured import is_configured
+from cancel_lint.analysis.library import LOG_METHODS, LOOP, PARTIAL, each
 from cancel_lint.analysis.names import (
     assignments,
     decorators,
     external_bases,
-    is_configured,
-    is_external,
     member,
     own_attribute_bindings,
     resolve,
@@ -32,6 +31,7 @@ from cancel_lint.analysis.syntax import (
     spelling,
     string_value,
 )
+from cancel_lint.analysis.tree import Tree
 from cancel_lint.analysis.values import Code, External, Function, Instance, Parameter, Value
 
 # Nearest first. Past these, the work is a whole program and not a job.
@@ -42,28 +42,6 @@ _EVERY_VARIABLE = "*"
 _CONTEXT_RUN = "contextvars.Context().run"
 _RUNNERS = each("{}", "asyncio.run anyio.run trio.run uvloop.run asyncio.Runner().run") | {
     f"{LOOP}.run_until_complete"
-}
-_OTEL = "the OpenTelemetry context"
-_STRUCTLOG = "structlog's bound context"
-_LOGURU = "loguru's bound context"
-_CURRENT_TOKEN = "`current_token()`"
-_OTEL_READS = each("{}", "start_span start_as_current_span get_current_span get_baggage get_current inject")
-_FLASK = {
-    **dict.fromkeys(("request", "session"), "Flask's request context"),
-    **dict.fromkeys(
-        ("g", "current_app", "url_for", "render_template", "jsonify"), "Flask's application context"
-    ),
-}
-# The calls by which a worker sets up each library's context for itself.
-_SETTERS: dict[str, tuple[str, ...]] = {
-    "app_context": (_FLASK["g"],),
-    **dict.fromkeys(
-        ("request_context", "test_request_context", "copy_current_request_context"), tuple(_FLASK.values())
-    ),
-    **dict.fromkeys(("attach", "use_span"), (_OTEL,)),
-    **dict.fromkeys(("bind_contextvars", "bound_contextvars"), (_STRUCTLOG,)),
-    "contextualize": (_LOGURU,),
-    **dict.fromkeys(("Scope", "Shield", "Group"), (_CURRENT_TOKEN,)),
 }
 
 
@@ -177,7 +155,7 @@ class Reach:
         if frame not in self._queue:
             self._queue.append(frame)
             for decorator in decorators(frame):
-                self._written.update(_SETTERS.get(getattr(decorator, "name", "").rpartition(".")[2], ()))
+                self._written.update(SETTERS.get(getattr(decorator, "name", "").rpartition(".")[2], ()))
                 if type(decorator) is Function:
                     wrappers = (frame.program.frame(inner) for inner in decorator.frame.scope.descendants())
                     self._queue += [wrapper for wrapper in wrappers if wrapper not in self._queue]
@@ -261,26 +239,11 @@ class Reach:
         return made_by.frame in self._queue or any(made_by.node in tree for tree in self._lambdas)
 
     def _read_library(self, name: str, where: Code) -> None:
-        library, *rest = name.replace("()", "").split(".")
-        last, frame = rest[-1] if rest else "", where.frame
-        if (
-            library == "opentelemetry"
-            and last in _OTEL_READS
-            and not _is_used(frame, "ThreadingInstrumentor")
-        ):
-            self._read(_OTEL, where)
-        elif library == "flask" and rest and rest[0] in _FLASK:
-            # A copy would outlive the request, whose teardown has run by then.
-            self._read(_FLASK[rest[0]], where, is_copyable=False)
-        elif library == "structlog" and (last in LOG_METHODS or last in ("msg", "get_contextvars")):
-            if _is_used(frame, "bind_contextvars") or _is_used(frame, "bound_contextvars"):
-                self._read(_STRUCTLOG, where)
-        elif library == "loguru" and last in LOG_METHODS and _is_used(frame, "contextualize"):
-            self._read(_LOGURU, where)
-        elif library == "logging" and last in LOG_METHODS:
-            self._reads = _logging_reads(frame.module) | self._reads
-        elif name == f"{RUNTIME}.current_token":
-            self._read(_CURRENT_TOKEN, where)
+        if name.startswith("logging.") and name.rpartition(".")[2] in LOG_METHODS:
+            self._reads = _logging_reads(where.frame.module) | self._reads
+        elif context := context_read_by(name, where.frame):
+            # A copy of Flask's would outlive the request, whose teardown has run by then.
+            self._read(context, where, is_copyable=not name.startswith("flask."))
 
     def _read(self, what: str, where: Code, *, is_copyable: bool = True) -> None:
         self._reads.setdefault(what, Read(what, where.node, where.frame, is_copyable))
@@ -288,14 +251,7 @@ class Reach:
     def _scan(self, tree: Tree, frame: Frame) -> None:
         for call in sorted(tree.evaluated(cst.Call), key=tree.end):  # arguments first
             name = last_name(call.func)
-            # `current_app.app_context()` needs the very context that it is meant to set up.
-            is_circular = name == "attach" and "get_current" in frame.scope.calls and frame in self._queue
-            if (
-                name in _SETTERS
-                and not is_circular
-                and not is_external(receiver_of(call), frame, ["flask.current_app"])
-            ):
-                self._written.update(_SETTERS[name])
+            self._written.update(contexts_set_by(call, frame, is_in_worker=frame in self._queue))
             if name == "set" and call.args and _is_in_loop_over_items(call, tree):
                 self._written.add(_EVERY_VARIABLE)
             if name in ("getattr", "setattr") and (attribute := string_value(argument(call, 1))):
@@ -312,7 +268,7 @@ class Reach:
         if "flask" in frame.outline.text:
             for proxy in (*tree.evaluated(cst.Name), *tree.evaluated(cst.Attribute)):
                 for value in resolve(proxy, frame):
-                    if type(value) is External and value.name.removeprefix("flask.") in _FLASK:
+                    if type(value) is External and value.name.removeprefix("flask.") in FLASK:
                         self._read_library(value.name, Code(proxy, frame))
 
     @staticmethod
@@ -356,10 +312,6 @@ def _is_set_for_every_thread(local: Value, name: str) -> bool:
     store = re.compile(rf"\.{name} *=(?!=)")
     setters = (user for user in local.frame.mentioning(name, ".") if store.search(user.scope.text))
     return all(user.scope.name == "__init__" and user.parent is local.frame for user in setters)
-
-
-def _is_used(frame: Frame, word: str) -> bool:
-    return word in frame.outline.text or bool(frame.layout.files_mentioning(word))
 
 
 def _has_other_source(read: Code) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import libcst as cst
 
 from cancel_lint.analysis.fates import walk_clause, walk_exit_method
-from cancel_lint.analysis.flow import Way, flow_of
+from cancel_lint.analysis.flow import flow_of
+from cancel_lint.analysis.paths import Way
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import Handler
 from cancel_lint.analysis.waits import Wait, waits_in

@@ -1,6 +1,5 @@
 """Follows a task's handle through one function: into variables, collections, calls and attributes."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -9,20 +8,19 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, is_placeholder, parameter_for
 from cancel_lint.analysis.library import LOG_METHODS, each
-from cancel_lint.analysis.names import assignments, bases, binding_frame, global_behind, resolve
-from cancel_lint.analysis.outline import Declared
+from cancel_lint.analysis.names import binding_frame, resolve
+from cancel_lint.analysis.places import Place, container_root, field_for, homes_of, place_of
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import is_finite
 from cancel_lint.analysis.syntax import (
     Comprehension,
-    alternatives,
     argument,
     last_name,
     receiver_of,
     spelling,
     targets_of,
 )
-from cancel_lint.analysis.values import Class, External, Function, Instance, Parameter, Values
+from cancel_lint.analysis.values import Class, External, Function, Instance
 
 
 class Act(Enum):
@@ -36,16 +34,6 @@ class Act(Enum):
     STORE = auto()
     ESCAPE = auto()  # handed to code that we cannot see
     DROP = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """An attribute of `holders`, or a variable of `home`, that outlives the function."""
-
-    name: str
-    seen_from: Frame  # a module
-    holders: Values = ()
-    home: Frame | None = None
 
 
 class Use(NamedTuple):
@@ -63,7 +51,6 @@ _PASSING = (
 _TAKING = each("{}", "values keys items copy pop popitem popleft get get_nowait union difference")
 _PUTTING = each("{}", "add append appendleft extend update insert setdefault put put_nowait")
 _IGNORING = each("{}", "discard remove index count difference_update format") | LOG_METHODS
-_PLAIN_CONTAINERS = ("builtins.", "collections.", "weakref.", "asyncio.", "queue.", "typing.")
 # These call their callback and throw its result away.
 _SCHEDULERS = each(
     "{}",
@@ -244,11 +231,11 @@ class Trail:
         return self
 
     def _put_into(self, container: cst.BaseExpression, where: cst.CSTNode) -> None:
-        places, is_foreign = _homes_of(self.frame, container)
+        places, is_foreign = homes_of(self.frame, container)
         self.uses += [Use(Act.STORE, where, place=place) for place in places]
         if is_foreign:
             self.uses.append(Use(Act.ESCAPE, where))
-        if type(root := _container_root(container)) is cst.Name:
+        if type(root := container_root(container)) is cst.Name:
             self.assigned(root, where)
 
     def _returned_by(self, function: cst.Lambda) -> None:
@@ -285,7 +272,7 @@ class Trail:
         elif functions := as_functions(targets):
             for function in functions:
                 self._passed_to_project(given, call, function, loop)
-        elif records and (field := _field_for(given, call, records[0].frame)):
+        elif records and (field := field_for(given, call, records[0].frame)):
             place = Place(field, self.frame.module, (Instance(records[0].frame),))
             self.uses.append(Use(Act.STORE, call, place=place))
         elif names & _PASSING:
@@ -351,56 +338,3 @@ def variable_uses(frame: Frame, name: str) -> list[Use]:
 @remembered(on_recursion=None)
 def _variable_trail(frame: Frame, name: str) -> Trail | None:
     return Trail(frame).follow_variable(name)
-
-
-def place_of(node: cst.BaseExpression, frame: Frame) -> Place:
-    if found := global_behind(node, frame):
-        return Place(found[1], found[0], home=found[0])
-    return Place(last_name(node), frame.module, resolve(getattr(node, "value", None), frame))
-
-
-def _field_for(given: cst.Arg, call: cst.Call, record: Frame) -> str | None:
-    """Of a dataclass. A named tuple has none, since it can be taken apart without naming them."""
-    bindings = record.scope.bindings if record.scope.decorators and not bases(record) else {}
-    fields = [name for name, bound in bindings.items() if bound and isinstance(bound[0], Declared)]
-    return next(
-        (name for position, name in enumerate(fields) if argument(call, position, name) is given.value), None
-    )
-
-
-def _container_root(container: cst.BaseExpression) -> cst.BaseExpression:
-    """`tasks` for `tasks[key]` and for `tasks.setdefault(key, set())`."""
-    while True:
-        if type(container) is cst.Subscript:
-            container = container.value
-        elif type(container) is cst.Call and last_name(container.func) in ("setdefault", "get"):
-            if (receiver := receiver_of(container)) is None:
-                return container
-            container = receiver
-        else:
-            return container
-
-
-@remembered(on_recursion=((), False))
-def _homes_of(frame: Frame, container: cst.BaseExpression) -> tuple[tuple[Place, ...], bool]:
-    """The attributes that refer to a collection, and whether code that we cannot see has it too."""
-    root = _container_root(container)
-    values = resolve(root, frame)
-    sources = assignments(root, frame)
-    places = [place_of(root, frame)] if type(root) is cst.Attribute or global_behind(root, frame) else []
-    is_foreign = any(
-        type(value) is Parameter or (type(value) is External and not value.name.startswith(_PLAIN_CONTAINERS))
-        for value in values
-    )
-    is_foreign |= not (values or sources or places)
-    for home, alternative in [
-        (source.frame, node) for source in sources for node in alternatives(source.node)
-    ]:
-        if (
-            type(_container_root(alternative)) in (cst.Name, cst.Attribute)
-            and spelling(alternative) != "None"
-        ):
-            more, foreign = _homes_of(home, alternative)
-            places += more
-            is_foreign |= foreign
-    return tuple(places), is_foreign

@@ -4,11 +4,12 @@ import libcst as cst
 
 from cancel_lint.analysis.backend import backend_of
 from cancel_lint.analysis.calls import as_functions, callees
-from cancel_lint.analysis.flow import truth
+from cancel_lint.analysis.configured import is_configured
+from cancel_lint.analysis.drains import drained_by
 from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
-from cancel_lint.analysis.names import is_configured, is_external, resolve
+from cancel_lint.analysis.names import is_external, resolve
+from cancel_lint.analysis.paths import truth
 from cancel_lint.analysis.program import Frame, remembered
-from cancel_lint.analysis.reaping import cancelling_call
 from cancel_lint.analysis.scopes import has_deadline, is_finite, is_shield
 from cancel_lint.analysis.spawns import group_of
 from cancel_lint.analysis.syntax import argument, enclosing_items, guards, last_name, receiver_of, spelling
@@ -206,17 +207,6 @@ def time_limit(call: cst.Call, frame: Frame) -> cst.BaseExpression | None:
     )
 
 
-def drained_by(wait: Wait, frame: Frame) -> cst.Call | None:
-    """The call that has just cancelled the children that this waits for."""
-    if type(wait) is not cst.Await:
-        return None
-    awaited = wait.expression
-    if type(awaited) is cst.Call and last_name(awaited.func) in ("__aexit__", "aclose"):
-        # A group that is left with a cancellation passes it to its children, then waits for them.
-        return awaited if _holds_only_groups(receiver_of(awaited), frame) else None
-    return cancelling_call(awaited, frame)
-
-
 def _is_local_work(function: cst.BaseExpression | None, frame: Frame) -> bool:
     values = resolve(function, frame)
     if any(type(value) is Function for value in values):
@@ -259,21 +249,6 @@ def _is_fallback_for_no_timeout(wait: Wait, frame: Frame, unset: Unset) -> bool:
         return (is_timeout and is_finite(atom, frame, unset)) or None  # type: ignore[arg-type]
 
     return any(truth(test, is_set) == (not outcome) for test, outcome in guards(wait, frame.body))
-
-
-def _holds_only_groups(manager: cst.BaseExpression | None, frame: Frame) -> bool:
-    """Whether it is a task group, or an exit stack on which nothing else is put."""
-    if not is_external(manager, frame, ["contextlib.AsyncExitStack()"]):
-        return is_external(manager, frame, GROUPS)
-    stack = spelling(manager)
-    entered = [
-        last_name(call.func) == "enter_async_context" and is_external(argument(call, 0), user, GROUPS)
-        for user in (frame.owner or frame).mentioning_here(last_name(manager))
-        if "async" in user.scope.text and user.is_readable()
-        for call in user.body.find(cst.Call)
-        if spelling(receiver_of(call)) == stack and "async" in last_name(call.func)
-    ]
-    return bool(entered) and all(entered)
 
 
 def _retries_on_timeout(call: cst.Call, frame: Frame) -> bool:

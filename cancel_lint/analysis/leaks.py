@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, path_to, reachable, truth
+from cancel_lint.analysis.flow import flow_of
 from cancel_lint.analysis.handles import Act, Trail, Use
 from cancel_lint.analysis.outline import Assigned
+from cancel_lint.analysis.paths import Role, Step, Way, branches, own_code, path_to, reachable, truth
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.reaping import cancelling_call
 from cancel_lint.analysis.spawns import Spawn, owning_stores, spawn_at
@@ -114,16 +115,9 @@ class _Search:
             or any(use.loop for use in trail.uses)
         ):
             return []
-        targets = (each for name in trail.carriers for each in self._body.names.get(name, ()))
-        stores = (
-            self._body.enclosing(each, cst.Assign)
-            for each in targets
-            if type(self._body.parent(each)) is cst.AssignTarget
-        )
+        stores = [store for name in trail.carriers for store in self._body.stores(name)]
         spawns = [
-            store
-            for store in stores
-            if store and type(store.value) is cst.Call and spawn_at(store.value, self._frame)
+            store for store in stores if type(store.value) is cst.Call and spawn_at(store.value, self._frame)
         ]
         return [step for store in spawns for step in self._flow.steps_at(store)]
 

@@ -61,17 +61,17 @@ def resolve(node: cst.CSTNode | None, frame: Frame) -> Values:
     if type(node) is cst.Name:
         return _resolve_name(node, frame)
     if type(node) is cst.Attribute:
-        return _merge(member(value, node.attr.value) for value in resolve(node.value, frame))
+        return merge(member(value, node.attr.value) for value in resolve(node.value, frame))
     if type(node) is cst.Call:
         return _resolve_call(frame, node)
     if type(node) is cst.Await:
         return resolve(node.expression, frame)
     if type(node) is cst.Subscript:
-        return _merge(_subscript(value, Code(node, frame)) for value in resolve(node.value, frame))
+        return merge(_subscript(value, Code(node, frame)) for value in resolve(node.value, frame))
     if type(node) is cst.BooleanOperation:
-        return _merge([resolve(node.left, frame), resolve(node.right, frame)])
+        return merge([resolve(node.left, frame), resolve(node.right, frame)])
     if type(node) is cst.IfExp:
-        return _merge([resolve(node.body, frame), resolve(node.orelse, frame)])
+        return merge([resolve(node.body, frame), resolve(node.orelse, frame)])
     if type(node) is cst.NamedExpr:
         return resolve(node.value, frame)
     if type(node) is cst.BinaryOperation and type(node.operator) is cst.Divide:
@@ -89,29 +89,6 @@ def external_names(node: cst.CSTNode | None, frame: Frame) -> set[str]:
 
 def is_external(node: cst.CSTNode | None, frame: Frame, names: Iterable[str]) -> bool:
     return not external_names(node, frame).isdisjoint(names)
-
-
-def is_configured(values: Values, frame: Frame, configured: tuple[str, ...]) -> bool:
-    """Whether a value is one that the settings name, by its own dotted name or one that re-exports it."""
-    for value in values if configured else ():
-        if isinstance(value, External) and value.name.replace("()", "") in configured:
-            return True
-        if isinstance(value, Function | Class | Instance):
-            if f"{value.frame.layout.module_name}.{value.frame.scope.qualified_name}" in configured:
-                return True
-            named = [found for name in configured for found in resolve_dotted(frame.module, name)]
-            if any(isinstance(found, Function | Class) and found.frame is value.frame for found in named):
-                return True
-    return False
-
-
-@remembered(on_recursion=())
-def resolve_dotted(module: Frame, dotted: str) -> Values:
-    top, *rest = dotted.split(".")
-    values = _imported(Imported(top), module)
-    for name in rest:
-        values = _merge(member(value, name) for value in values)
-    return values
 
 
 def binding_frame(name: str, frame: Frame) -> Frame | None:
@@ -165,7 +142,7 @@ def items_of(values: Values) -> Values:
                 found.append(value.items)
             case Code():
                 found.append(_items_of_code(value.frame, value.node))
-    return _merge(found)
+    return merge(found)
 
 
 @remembered(on_recursion=())
@@ -180,13 +157,13 @@ def _items_of_code(frame: Frame, node: cst.BaseExpression) -> Values:
             found.append(resolve(node.elt, frame))
         case cst.BinaryOperation(operator=cst.Add()):
             found += [items_of(resolve(side, frame)) for side in (node.left, node.right)]
-    return _merge(found)
+    return merge(found)
 
 
 @remembered(on_recursion=())
 def bases(cls: Frame) -> Values:
     assert isinstance(cls.scope.node, ast.ClassDef) and cls.parent
-    return _merge(resolve(cls.expression(base), cls.parent) for base in cls.scope.node.bases)
+    return merge(resolve(cls.expression(base), cls.parent) for base in cls.scope.node.bases)
 
 
 @remembered(on_recursion=[])
@@ -213,7 +190,7 @@ def type_names(values: Values) -> set[str]:
 def decorators(function: Frame) -> Values:
     """The callables that decorate it; for `@retry(3)`, `retry`."""
     written = [getattr(node, "func", node) for node in function.scope.decorators]
-    return _merge(resolve(function.expression(node), function.parent or function) for node in written)
+    return merge(resolve(function.expression(node), function.parent or function) for node in written)
 
 
 def is_context_manager(function: Frame) -> bool:
@@ -230,7 +207,7 @@ def results(function: Frame) -> Values:
         return declared
     if function.scope.is_generator:
         return (Container((), ()),)
-    return _merge(
+    return merge(
         resolve(function.expression(result), function) for result in function.scope.results[:MAX_VALUES]
     )
 
@@ -240,7 +217,7 @@ def _instances(frame: Frame, annotation: cst.BaseExpression) -> Values:
     if (text := string_value(annotation)) is not None:
         return instances(parse_text(" ".join(text.split())), frame)
     if type(annotation) is cst.BinaryOperation:
-        return _merge([instances(annotation.left, frame), instances(annotation.right, frame)])
+        return merge([instances(annotation.left, frame), instances(annotation.right, frame)])
     if type(annotation) is cst.Subscript:
         return _generic_instances(annotation, frame)
     found: list[Values] = []
@@ -258,7 +235,7 @@ def _instances(frame: Frame, annotation: cst.BaseExpression) -> Values:
                 found.append(_external(f"{value.name}()"))
             case Code() if value.node is not annotation:
                 found.append(instances(value.node, value.frame))
-    return _merge(found)
+    return merge(found)
 
 
 def instances(annotation: cst.BaseExpression | None, frame: Frame) -> Values:
@@ -270,19 +247,19 @@ def _generic_instances(annotation: cst.Subscript, frame: Frame) -> Values:
     given = [part.slice.value for part in annotation.slice if isinstance(part.slice, cst.Index)]
     names = external_names(annotation.value, frame) if given else set()
     if "typing.Union" in names:
-        return _merge(instances(part, frame) for part in given)
+        return merge(instances(part, frame) for part in given)
     if names & _TRANSPARENT_TYPES:
         return instances(given[0], frame)
     if "typing.Coroutine" in names:
         return instances(given[-1], frame)
     if names & {"builtins.type", "typing.Type"}:
-        return _merge((_class_of(value),) for value in instances(given[0], frame))
+        return merge((_class_of(value),) for value in instances(given[0], frame))
     if names & _MAPPINGS:
         return (Container(instances(given[0], frame), instances(given[-1], frame)),)
     if names & _COLLECTIONS:
         fields = tuple(instances(part, frame) for part in given)
         is_tuple = bool(names & {"builtins.tuple", "typing.Tuple"})
-        held = _merge(fields) if is_tuple else fields[0]
+        held = merge(fields) if is_tuple else fields[0]
         return (Container(held, held, fields if is_tuple else ()),)
     return instances(annotation.value, frame)
 
@@ -293,7 +270,7 @@ def _class_of(value: Value) -> Value:
     return Class(value.frame) if type(value) is Instance else value
 
 
-def _merge(groups: Iterable[Values]) -> Values:
+def merge(groups: Iterable[Values]) -> Values:
     merged: Values = ()
     for group in groups:
         merged = (
@@ -339,7 +316,7 @@ def _lookup(frame: Frame, name: str) -> Values:
 
 @remembered(on_recursion=())
 def _variable(home: Frame, name: str) -> Values:
-    return _most_precise(_merge(_bound(binding, home) for binding in _variable_bindings(home, name)))
+    return _most_precise(merge(_bound(binding, home) for binding in _variable_bindings(home, name)))
 
 
 def _variable_bindings(home: Frame, name: str) -> list[Binding]:
@@ -354,7 +331,7 @@ def _bound(binding: Binding, home: Frame) -> Values:
     program = home.program
     match binding:
         case Imported():
-            return _imported(binding, home.module)
+            return imported(binding, home.module)
         case Scope():
             return (Class(program.frame(binding)) if binding.is_class else Function(program.frame(binding)),)
         case Argument():
@@ -376,11 +353,11 @@ def _argument(binding: Argument, function: Frame) -> Values:
             and not is_class
             and (whole := instances(function.expression(binding.annotation), outside))
         ):
-            return _merge([(Instance(outside),), whole])  # a mixin names the class that it is part of
+            return merge([(Instance(outside),), whole])  # a mixin names the class that it is part of
         return (Class(outside) if is_class else Instance(outside),)
     declared = instances(function.expression(binding.annotation), outside) if binding.annotation else ()
     default = resolve(function.expression(binding.default), outside) if binding.default else ()
-    return _merge([(Parameter(function, binding.name),), declared, default])
+    return merge([(Parameter(function, binding.name),), declared, default])
 
 
 def _unpack(values: Values, unpacking: Unpacking) -> Values:
@@ -388,9 +365,9 @@ def _unpack(values: Values, unpacking: Unpacking) -> Values:
         if step == "iterate":
             values = items_of(values)
         elif step == "enter":
-            values = _merge(map(_entered, values))
+            values = merge(map(_entered, values))
         else:
-            values = _merge(_field(value, step) for value in values)
+            values = merge(_field(value, step) for value in values)
     return values
 
 
@@ -438,11 +415,11 @@ def _resolve_call(frame: Frame, call: cst.Call) -> Values:
     if type(call.func) is cst.Attribute:
         method = call.func.attr.value
         receivers = resolve(call.func.value, frame)
-        if taken := _merge(
+        if taken := merge(
             _container_method(value, method) for value in receivers if type(value) is Container
         ):
             return taken
-    return _merge(_call_result(callee, call, frame) for callee in resolve(call.func, frame))
+    return merge(_call_result(callee, call, frame) for callee in resolve(call.func, frame))
 
 
 def _container_method(container: Container, method: str) -> Values:
@@ -468,21 +445,21 @@ def _call_result(callee: Value, call: cst.Call, frame: Frame) -> Values:
         case Code(node=cst.Lambda(body=result)):
             return resolve(result, callee.frame)
         case External(name="typing.cast"):
-            return _merge([instances(argument(call, 0), frame), resolve(argument(call, 1), frame)])
+            return merge([instances(argument(call, 0), frame), resolve(argument(call, 1), frame)])
         case External(name="builtins.super") if frame.owner:
             return (External("super", Code(call, frame.owner)),)
         case External(name="builtins.getattr") if name := string_value(argument(call, 1)):
-            return _merge(member(value, name) for value in resolve(argument(call, 0), frame))
+            return merge(member(value, name) for value in resolve(argument(call, 0), frame))
         case External(name="dataclasses.field"):
             factories = resolve(argument(call, None, "default_factory"), frame)
-            made = _merge(_call_result(factory, call, frame) for factory in factories if factory != callee)
+            made = merge(_call_result(factory, call, frame) for factory in factories if factory != callee)
             return made or resolve(argument(call, None, "default"), frame)
         case External(name="builtins.enumerate"):
             return (Container((Container((), (), ((), items_of(resolve(argument(call, 0), frame)))),), ()),)
         case External() if callee.name in _COPIES and (held := items_of(resolve(argument(call, 0), frame))):
             return (Container(held, held),)
         case External() if callee.name.endswith(("enter_context", "enter_async_context")):
-            return _merge(map(_entered, resolve(argument(call, 0), frame)))
+            return merge(map(_entered, resolve(argument(call, 0), frame)))
         case External(name=name, made_by=Code(node=cst.Call() as made) as made_by) if name == f"{PARTIAL}()":
             return _partial_result(made_by.frame, made)
         case External():
@@ -492,10 +469,10 @@ def _call_result(callee: Value, call: cst.Call, frame: Frame) -> Values:
 
 @remembered(on_recursion=())
 def _partial_result(frame: Frame, partial: cst.Call) -> Values:
-    return _merge(_call_result(value, partial, frame) for value in resolve(argument(partial, 0), frame))
+    return merge(_call_result(value, partial, frame) for value in resolve(argument(partial, 0), frame))
 
 
-def _imported(binding: Imported, importer: Frame) -> Values:
+def imported(binding: Imported, importer: Frame) -> Values:
     if place := importer.layout.find(binding.module, binding.level):
         values: Values = (Module(place, importer),)
     elif binding.level:
@@ -504,8 +481,8 @@ def _imported(binding: Imported, importer: Frame) -> Values:
         top, *rest = binding.module.split(".")
         values = _external(top)
         for name in rest:
-            values = _merge(member(value, name) for value in values)
-    return _merge(member(value, binding.member) for value in values) if binding.member else values
+            values = merge(member(value, name) for value in values)
+    return merge(member(value, binding.member) for value in values) if binding.member else values
 
 
 def _module_member(module: Module, name: str) -> Values:
@@ -522,14 +499,14 @@ def _module_member(module: Module, name: str) -> Values:
 @remembered(on_recursion=())
 def _star_imported(module: Frame, name: str) -> Values:
     sources = [bound for bound in module.scope.bindings.get("*", ()) if isinstance(bound, Imported)]
-    found = _merge(_imported(source._replace(member=name), module) for source in sources)
+    found = merge(imported(source._replace(member=name), module) for source in sources)
     in_project = tuple(value for value in found if type(value) is not External)
     return in_project if in_project or name in _BUILTINS else found
 
 
 @remembered(on_recursion=())
 def _class_member(cls: Frame, receiver: Instance | Class, name: str, skip: int) -> Values:
-    found = _merge(
+    found = merge(
         _as_seen_through(value, receiver, isinstance(binding, Scope))
         for binding in _attribute_bindings(cls, name, skip)
         for value in _bound(binding, cls)
@@ -538,7 +515,7 @@ def _class_member(cls: Frame, receiver: Instance | Class, name: str, skip: int) 
         return _most_precise(found)
     library_bases = [base for base in external_bases(cls) if not base.startswith(("typing.", "abc."))]
     made_by = Code(cst.Name(cls.scope.name), cls)
-    return _merge(_external(f"{base}().{name}", made_by) for base in library_bases)
+    return merge(_external(f"{base}().{name}", made_by) for base in library_bases)
 
 
 def _as_seen_through(value: Value, receiver: Instance | Class, is_method: bool) -> Values:
@@ -582,6 +559,6 @@ def global_behind(node: cst.BaseExpression, frame: Frame) -> tuple[Frame, str] |
     if type(node) is cst.Name and (home := binding_frame(node.value, frame)):
         for bound in home.scope.bindings.get(node.value, ()):
             if isinstance(bound, Imported) and bound.member:
-                modules, name = _imported(bound._replace(member=None), home.module), bound.member
+                modules, name = imported(bound._replace(member=None), home.module), bound.member
     paths = (module.path for module in modules if type(module) is Module)
     return next(((found, name) for path in paths if (found := frame.program.module(path))), None)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.handles import Act, Place, Trail, Use, variable_uses
+from cancel_lint.analysis.handles import Act, Trail, Use, variable_uses
 from cancel_lint.analysis.names import binding_frame, lineage, own_attribute_bindings, resolve
+from cancel_lint.analysis.places import Place
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import argument, last_name, string_value
 from cancel_lint.analysis.values import Class, External, Instance, Values

@@ -6,9 +6,9 @@ import re
 import libcst as cst
 
 from cancel_lint.analysis.calls import callees
-from cancel_lint.analysis.flow import Step, branches, truth
 from cancel_lint.analysis.names import assignments, binding_frame, lineage
 from cancel_lint.analysis.outline import Assigned
+from cancel_lint.analysis.paths import Step, branches, truth
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import is_constant, last_name, receiver_of, spelling
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import libcst as cst
 
 from cancel_lint.analysis.calls import callees, parameter_for
-from cancel_lint.analysis.flow import truth
 from cancel_lint.analysis.handles import Act, variable_uses
 from cancel_lint.analysis.library import SPAWNS, each
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.outline import Assigned
+from cancel_lint.analysis.paths import truth
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import (
     Comprehension,

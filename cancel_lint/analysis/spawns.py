@@ -5,10 +5,11 @@ from functools import cached_property
 import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, with_arguments
+from cancel_lint.analysis.configured import is_configured
 from cancel_lint.analysis.handles import Act, Trail, Use, is_scheduler, trail_from
 from cancel_lint.analysis.library import GROUPS, LOOP, PARTIAL, SPAWNS
 from cancel_lint.analysis.mentions import SEEDS
-from cancel_lint.analysis.names import decorators, is_configured, is_external, resolve, type_names
+from cancel_lint.analysis.names import decorators, is_external, resolve, type_names
 from cancel_lint.analysis.owners import OWNING, is_reached
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.syntax import argument, guards, last_name, spelling, targets_of

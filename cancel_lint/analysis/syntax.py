@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.body import Tree
+from cancel_lint.analysis.tree import Tree
 
 Handler = cst.ExceptHandler | cst.ExceptStarHandler
 Sequence = cst.Tuple | cst.List | cst.Set

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import libcst as cst
 
 from cancel_lint.analysis.calls import properties
+from cancel_lint.analysis.configured import is_configured
 from cancel_lint.analysis.library import RUNTIME, RUNTIME_SCOPES, SHIELD
 from cancel_lint.analysis.names import (
     assignments,
     external_names,
     instances,
-    is_configured,
     lineage,
     member,
     resolve,
@@ -224,9 +224,7 @@ def _stands_for_token(frame: Frame, node: cst.Name | cst.Attribute) -> bool:
                     return True
     if type(node) is not cst.Name:
         return False
-    stores = [
-        store for store in frame.body.find(cst.Assign) if spelling(store.targets[0].target) == node.value
-    ]
+    stores = frame.body.stores(node.value)
     return any(
         keeps_its_arguments(store.value, frame) and carries_token(store.value, frame) for store in stores
     )

@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Iterator
 import libcst as cst
 
 from cancel_lint.analysis.calls import as_functions, callees, is_placeholder
-from cancel_lint.analysis.flow import Role, Step, Way, branches, flow_of, own_code, reachable, truth
+from cancel_lint.analysis.flow import flow_of
 from cancel_lint.analysis.library import LOG_METHODS, LOOP, RUNTIME_SCOPES, SPAWNS, each
 from cancel_lint.analysis.names import is_external, resolve
+from cancel_lint.analysis.paths import Role, Step, Way, branches, own_code, reachable, truth
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import scopes_entered
 from cancel_lint.analysis.syntax import last_name, receiver_of, spelling, targets_of

@@ -39,10 +39,12 @@ from functools import cached_property
 
 import libcst as cst
 
-from cancel_lint.analysis.flow import branches, flow_of, reachable
-from cancel_lint.analysis.handles import Act, Trail, Use, place_of
+from cancel_lint.analysis.flow import flow_of
+from cancel_lint.analysis.handles import Act, Trail, Use
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.owners import WAITING, is_reached
+from cancel_lint.analysis.paths import branches, reachable
+from cancel_lint.analysis.places import place_of
 from cancel_lint.analysis.spawns import group_of, spawns_in
 from cancel_lint.analysis.syntax import last_name, receiver_of
 from cancel_lint.rules.base import Rule, quoted

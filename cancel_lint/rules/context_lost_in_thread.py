@@ -47,8 +47,9 @@ async def label(amount):
 import libcst as cst
 
 from cancel_lint.analysis.ambient import Reach, Read
-from cancel_lint.analysis.flow import branches, flow_of, reachable
+from cancel_lint.analysis.flow import flow_of
 from cancel_lint.analysis.offloading import may_offload, offloaded_by, offloading_decorator, reach_of
+from cancel_lint.analysis.paths import branches, reachable
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.submissions import Submission
 from cancel_lint.analysis.syntax import Comprehension, argument, last_name, spelling

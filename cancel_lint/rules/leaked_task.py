@@ -39,9 +39,9 @@ import ast
 
 import libcst as cst
 
-from cancel_lint.analysis.flow import Way
 from cancel_lint.analysis.handles import Act
 from cancel_lint.analysis.leaks import Leak, find_leak
+from cancel_lint.analysis.paths import Way
 from cancel_lint.analysis.program import Frame
 from cancel_lint.analysis.spawns import Spawn, may_spawn, spawn_at
 from cancel_lint.analysis.syntax import spelling, targets_of

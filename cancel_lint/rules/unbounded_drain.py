@@ -39,7 +39,8 @@ async def serve(shop):
 import libcst as cst
 
 from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.hanging import drained_by, time_limit
+from cancel_lint.analysis.drains import drained_by
+from cancel_lint.analysis.hanging import time_limit
 from cancel_lint.analysis.scopes import has_deadline, is_finite
 from cancel_lint.analysis.syntax import enclosing_items
 from cancel_lint.rules.base import Note, Rule

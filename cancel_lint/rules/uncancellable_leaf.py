@@ -34,8 +34,9 @@ import libcst as cst
 
 from cancel_lint.analysis.calls import with_arguments
 from cancel_lint.analysis.children import is_in_cleanup
+from cancel_lint.analysis.configured import is_configured
 from cancel_lint.analysis.library import each
-from cancel_lint.analysis.names import external_names, is_configured, is_external, member, resolve
+from cancel_lint.analysis.names import external_names, is_external, member, resolve
 from cancel_lint.analysis.scopes import is_finite
 from cancel_lint.analysis.submissions import submission_at
 from cancel_lint.analysis.syntax import (

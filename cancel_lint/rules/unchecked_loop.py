@@ -34,7 +34,8 @@ def send_offers(mailer, customers, token: Token):
 import libcst as cst
 
 from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.flow import Role, Step, flow_of, reachable
+from cancel_lint.analysis.flow import flow_of
+from cancel_lint.analysis.paths import Role, Step, reachable
 from cancel_lint.analysis.syntax import Sequence, spelling
 from cancel_lint.analysis.tokens import Held, Kind, carries_token, held_at
 from cancel_lint.analysis.waits import never_suspends

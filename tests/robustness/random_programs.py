@@ -1,5 +1,6 @@
 """Strategies for programs that are dense in what the rules look at, and for damaging programs."""
 
+import ast
 import re
 from textwrap import indent
 
@@ -175,6 +176,31 @@ def programs():
     """All of them parse, though not all would compile: a `break` may lie outside any loop."""
     module = "<target> = <value>\n<definition>\n<definition>\n<simple>\n"
     return st.randoms(use_true_random=True).map(lambda random: HEADER + _expand(module, random, 0))
+
+
+_GRAFTS = [
+    *("<value>", "OLD[0]", "OLD()", "OLD.<method>", "[OLD, *<name>]", "(OLD or <value>)", "(lambda: OLD)"),
+    *("(OLD if <name> else <value>)", "(<name> := OLD)", "<function>(OLD)", "[OLD for <name> in <name>]"),
+]
+
+
+def graft(text, random):
+    """Put other shapes of expression where a realistic program has plain ones."""
+    tree = ast.parse(text)
+    patterns = {part for node in ast.walk(tree) if isinstance(node, ast.pattern) for part in ast.walk(node)}
+    slots = [
+        (holder, key)
+        for node in ast.walk(tree)
+        if node not in patterns
+        for holder in (vars(node), *(value for value in vars(node).values() if isinstance(value, list)))
+        for key, value in (holder.items() if isinstance(holder, dict) else enumerate(holder))
+        if isinstance(value, ast.Name | ast.Attribute | ast.Call | ast.Await)
+        and isinstance(getattr(value, "ctx", ast.Load()), ast.Load)
+    ]
+    for holder, key in random.sample(slots, min(len(slots), 1 + len(slots) // 15)):
+        shape = _expand(random.choice(_GRAFTS), random, MAX_LEVEL - 3)
+        holder[key] = ast.parse(shape.replace("OLD", f"({ast.unparse(holder[key])})"), mode="eval").body
+    return ast.unparse(tree) + "\n"
 
 
 _SPLINTERS = [

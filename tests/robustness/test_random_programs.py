@@ -6,7 +6,7 @@ import pytest
 from capped_checker import CappedChecker
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from random_programs import mutated, programs
+from random_programs import graft, mutated, programs
 from scratch_project import REPOSITORY
 
 LONG_RUN = int(os.environ.get("FUZZ_EXAMPLES", 0))
@@ -28,12 +28,22 @@ def checker(tmp_path_factory):
     checker.stop()
 
 
-@fuzz
-@given(text=programs(), helper=programs())
-def test_generated_programs_are_checked_in_full(checker, text, helper):
+def assert_checked_in_full(checker, text, helper=""):
     findings = checker.check(text, helper)
     assert [message for code, _, message in findings if code == "CAN001"] == []
     assert findings == checker.check(text, helper, screen=False)
+
+
+@fuzz
+@given(text=programs(), helper=programs())
+def test_generated_programs_are_checked_in_full(checker, text, helper):
+    assert_checked_in_full(checker, text, helper)
+
+
+@fuzz
+@given(text=st.sampled_from(CASES), random=st.randoms(use_true_random=True))
+def test_realistic_programs_with_odd_expressions_are_checked_in_full(checker, text, random):
+    assert_checked_in_full(checker, graft(text, random))
 
 
 @fuzz

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
@@ -148,6 +149,14 @@ class Walk:
         # `raise translate(error)` may well hand it back.
         return any(map(knowledge.is_cancellation, self._body.find(cst.Name, raised)))
 
+    @cached_property
+    def _ends_in_raise(self) -> bool:
+        """A bare `raise` at the end of a handler says that the calls before it are expected to return."""
+        block = self._extent.body if isinstance(self._extent, Handler) else None
+        line = block.body[-1] if block else None
+        last = line.body[-1] if type(line) is cst.SimpleStatementLine else line
+        return type(last) is cst.Raise and last.exc is None
+
     def _reraises_on_exit(self, item: cst.WithItem) -> bool:
         """`with safe_reraise():`, around the cleanup in a handler."""
         exits = [each for manager in resolve(item.item, self._frame) for each in member(manager, "__exit__")]
@@ -171,12 +180,12 @@ class Walk:
         if name.startswith("check") and is_external(call.func, frame, _STICKY_CHECKS):
             return Fate.RERAISED
         passes_it = any(knowledge.is_cancellation(given.value) for given in call.args)
-        if not (passes_it or "raise" in name or name in frame.outline.function_names):
+        if not (passes_it or "raise" in name or name in frame.outline.function_names) or self._ends_in_raise:
             return None
         helper = next(iter(callees(call, frame)), None)
         if helper is None:
             return Fate.RERAISED if "raise" in name and (passes_it or "reraise" in name) else None
-        if "raise" not in helper.frame.scope.text:
+        if "raise" not in helper.frame.scope.text or is_placeholder(helper.frame):
             return None
         fates = {outcome.fate for outcome in _outcomes_of(helper.frame, knowledge.passed(call, helper))}
         return None if not fates or Fate.SWALLOWED in fates else min(fates, key=lambda fate: fate.value)

@@ -3,17 +3,26 @@
 import libcst as cst
 
 from cancel_lint.analysis.backend import backend_of
-from cancel_lint.analysis.calls import as_functions, callees
+from cancel_lint.analysis.calls import as_functions, callees, is_placeholder
 from cancel_lint.analysis.configured import is_configured
 from cancel_lint.analysis.drains import drained_by
-from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, LOCKS, LOOP, RUNTIME, THREAD_CALLS, each
-from cancel_lint.analysis.names import is_external, resolve
+from cancel_lint.analysis.library import (
+    CHECKPOINTS,
+    GROUPS,
+    LOCKS,
+    LOG_METHODS,
+    LOOP,
+    RUNTIME,
+    THREAD_CALLS,
+    each,
+)
+from cancel_lint.analysis.names import external_names, is_external, resolve
 from cancel_lint.analysis.paths import truth
 from cancel_lint.analysis.program import Frame, remembered
 from cancel_lint.analysis.scopes import has_deadline, is_finite, is_shield
 from cancel_lint.analysis.spawns import group_of
 from cancel_lint.analysis.syntax import argument, enclosing_items, guards, last_name, receiver_of, spelling
-from cancel_lint.analysis.values import Container, External, Function
+from cancel_lint.analysis.values import Container, External
 from cancel_lint.analysis.waits import Unset, Wait, WaitSearch, Witness, is_in_memory, waits_in
 
 _SLEEPS = each("{}.{}", "asyncio anyio trio", "sleep sleep_until") | {f"{RUNTIME}.Token().sleep"}
@@ -22,7 +31,7 @@ _PROMPT = (
     | each("{}.lowlevel.cancel_shielded_checkpoint", "anyio trio")
     | each("{}.aclose_forcefully", "anyio trio")
     | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
-    | each("aiohttp.{}().close", "ClientSession TCPConnector BaseConnector")
+    | each("aiohttp.{}().close", "ClientSession TCPConnector UnixConnector NamedPipeConnector BaseConnector")
     | each("{}.UploadFile().close", "starlette.datastructures fastapi")
     | each("{}.__aexit__", " ".join(LOCKS))
     | each(
@@ -42,9 +51,11 @@ _PROMPT_OBJECTS = (
     "trio.open_file",
 )
 _LOCAL_WORK = (
-    *each("{}.", "io os shutil pathlib tempfile json pickle gzip zlib hashlib"),
-    *("typing.IO", "typing.BinaryIO", "builtins.open"),
+    *each("{}.", "builtins io os shutil pathlib tempfile json pickle gzip zlib hashlib"),
+    *("typing.IO", "typing.BinaryIO"),
 )
+_BLOCKING_WORK = ("builtins.input", "os.wait", "os.read", "os.system")
+_PRIMITIVES = each("{}", "wait wait_closed get put join drain read readline readexactly recv receive")
 _QUEUES = each("asyncio.{}()", "Queue LifoQueue PriorityQueue")
 _ORDERINGS = (cst.LessThan, cst.LessThanEqual, cst.GreaterThan, cst.GreaterThanEqual)
 
@@ -131,7 +142,7 @@ class HangSearch(WaitSearch):
                 is_told = any(
                     name.value in limits for code in context for name in function.body.find(cst.Name, code)
                 )
-                is_primitive = _called_on(wait)[1] in ("wait", "get", "join", "drain", "wait_closed")
+                is_primitive = _called_on(wait)[1] in _PRIMITIVES
                 if is_primitive and not is_told and _is_own_hang(function, wait, self):
                     return True
         return False
@@ -175,7 +186,12 @@ def _is_held_long(user: Frame, lock: str, search: HangSearch) -> bool:
             else:
                 continue
             # Waiting on a condition gives its lock up.
-            if any(_called_on(other)[0] != lock and search.find(other, holder) for other in inside):
+            witnesses = (search.find(other, holder) for other in inside if _called_on(other)[0] != lock)
+            # Far down a call, what we cannot see is no evidence against a lock.
+            if any(
+                each and (each.frame is holder or _called_on(each.node)[1] in _PRIMITIVES)
+                for each in witnesses
+            ):
                 return True
     return False
 
@@ -186,7 +202,7 @@ def _is_own_hang(function: Frame, wait: Wait, search: HangSearch) -> bool:
     return witness is not None and witness.node is wait
 
 
-def _called_on(wait: Wait) -> tuple[str, str]:
+def _called_on(wait: cst.CSTNode) -> tuple[str, str]:
     call = getattr(wait, "expression", None)
     return (last_name(receiver_of(call)), last_name(call.func)) if type(call) is cst.Call else ("", "")
 
@@ -200,19 +216,29 @@ def time_limit(call: cst.Call, frame: Frame) -> cst.BaseExpression | None:
     limit = argument(call, 1)
     if limit and (last_name(call.func) == "wait_for" or is_external(call.func, frame, ["asyncio.wait_for"])):
         return limit
-    keywords = (given for given in call.args if given.keyword)
-    return next(
-        (given.value for given in keywords if last_name(given.keyword).endswith(("timeout", "deadline"))),
-        None,
-    )
+    names = ((last_name(given.keyword or given.value), given.value) for given in call.args)
+    return next((value for name, value in names if name.lower().endswith(("timeout", "deadline"))), None)
 
 
 def _is_local_work(function: cst.BaseExpression | None, frame: Frame) -> bool:
     values = resolve(function, frame)
-    if any(type(value) is Function for value in values):
-        return False
-    is_library = any(type(value) is External and value.name.startswith(_LOCAL_WORK) for value in values)
+    if helpers := as_functions(values):
+        return all(_only_works_locally(helper.frame) for helper in helpers)
+    is_library = any(
+        name.startswith(_LOCAL_WORK) and not name.startswith(_BLOCKING_WORK)
+        for name in external_names(function, frame)
+    )
     return is_library or last_name(function) in ("close", "flush", "unlink", "__exit__")
+
+
+@remembered(on_recursion=False)
+def _only_works_locally(function: Frame) -> bool:
+    if not function.is_readable() or function.body.find(cst.While) or is_placeholder(function):
+        return False
+    return all(
+        last_name(call.func) in LOG_METHODS or _is_local_work(call.func, function)
+        for call in function.body.find(cst.Call)
+    )
 
 
 def _follows_kill(call: cst.Call, frame: Frame) -> bool:

@@ -46,7 +46,7 @@ _RENAMING = re.compile(r"\s+as\s+(\w+)")
 
 def occurrences(text: str, word: str) -> Iterator[int]:
     """Offsets of `word` as a whole identifier."""
-    at = text.find(word)
+    at = text.find(word) if word else -1
     while at >= 0:
         end = at + len(word)
         if not (at and _continues_name(text[at - 1])) and not _continues_name(text[end : end + 1]):

@@ -135,6 +135,8 @@ class Frame:
 
     def mentioning(self, word: str, prefix: str = "") -> Iterator[Frame]:
         """Every scope of the project whose own text has `word`, this module's first."""
+        if not word:  # the spelling of something that has no name
+            return
         yield from self.module.mentioning_here(word, prefix)
         for path in self.layout.files_mentioning(prefix + word):
             if path != self.outline.path and _offsets(self.program.workspace.text(path) or "", word, prefix):

@@ -38,7 +38,7 @@ class Screen:
         match trigger:
             case "spawn":
                 plain = self._find(self._words["spawn"] - self._words["awaited-spawn"])
-                loose = [at for at in plain if not _SETTLED.fullmatch(text, text.rfind("\n", 0, at) + 1, at)]
+                loose = [at for at in plain if not self._is_settled(at)]
                 return loose + self._find(self._words["awaited-spawn"])
             case "cancel":
                 return self._find(["cancel"])
@@ -88,6 +88,11 @@ class Screen:
                 has_resource = len(blocks) > 1 or any(len(getattr(node, "items", ())) > 1 for node in blocks)
                 return scope.is_async and has_resource and self._opens_scope(scope)
         return True
+
+    def _is_settled(self, at: int) -> bool:
+        text = self._text
+        start, end = text.rfind("\n", max(at - 200, 0), at) + 1, text.find("\n", at, at + 200)
+        return bool(start and _SETTLED.fullmatch(text, start, at)) and end > 0 and ")." not in text[at:end]
 
     def _opens_scope(self, scope: Scope) -> bool:
         return bool(_WITH.search(scope.text)) and not self._words["scope"].isdisjoint(scope.calls)

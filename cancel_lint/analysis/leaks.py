@@ -236,13 +236,9 @@ class _Search:
         return thrown + branches(step, self._verdict(step)) + failures
 
     def _is_guarded_closely(self, step: Step) -> bool:
-        line = self._body.parent(step.node) if step.follow(Way.ERROR) else None
-        block = self._body.parent(line) if line else None
-        return (
-            block is not None
-            and type(self._body.parent(block)) is cst.Try
-            and len(getattr(block, "body", ())) == 1
-        )
+        """Alone in a `try`."""
+        block = self._body.enclosing(step.node, cst.IndentedBlock) if step.follow(Way.ERROR) else None
+        return block is not None and len(block.body) == 1 and type(self._body.parent(block)) is cst.Try
 
     def _is_sure_to_raise(self, step: Step) -> bool:
         """Awaiting a cancelled task raises its cancellation."""

@@ -6,7 +6,7 @@ from cancel_lint.analysis.outline import Outline
 from cancel_lint.analysis.parsing import parse_outline
 
 # Trees take about a kilobyte a line. Files come package by package, so old ones are rarely needed again.
-MAX_LINES_KEPT = 110_000
+MAX_LINES_KEPT = 80_000
 
 
 class Outlines:

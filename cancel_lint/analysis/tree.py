@@ -140,10 +140,16 @@ class Tree:
 
     def stores(self, variable: str) -> list[cst.Assign]:
         """The plain assignments to it."""
-        targets = (
-            name for name in self.names.get(variable, ()) if type(self.parent(name)) is cst.AssignTarget
-        )
-        return [store for target in targets if (store := self.enclosing(target, cst.Assign))]
+        return self._stores.get(variable, [])
+
+    @cached_property
+    def _stores(self) -> dict[str, list[cst.Assign]]:
+        found = defaultdict(list)
+        for store in self.find(cst.Assign):
+            for each in store.targets:
+                if type(each.target) is cst.Name:
+                    found[each.target.value].append(store)
+        return dict(found)
 
     @cached_property
     def names(self) -> dict[str, list[cst.Name]]:

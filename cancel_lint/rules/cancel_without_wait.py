@@ -39,11 +39,9 @@ from functools import cached_property
 
 import libcst as cst
 
-from cancel_lint.analysis.flow import flow_of
 from cancel_lint.analysis.handles import Act, Trail, Use
 from cancel_lint.analysis.names import is_external
 from cancel_lint.analysis.owners import WAITING, is_reached
-from cancel_lint.analysis.paths import branches, reachable
 from cancel_lint.analysis.places import place_of
 from cancel_lint.analysis.spawns import group_of, spawns_in
 from cancel_lint.analysis.syntax import last_name, receiver_of
@@ -85,11 +83,9 @@ class CancelWithoutWait(Rule):
         return bool(places) and not is_reached(places[0], WAITING)
 
     def _is_awaited_later(self, cancel: cst.Call, uses: list[Use]) -> bool:
+        body = self.body
         if any(is_reached(use.place, WAITING) if use.place else use.act is Act.ESCAPE for use in uses):
             return True
-        flow = flow_of(self.frame)
-        waits = {step for use in uses if use.act in WAITING for step in flow.steps_at(use.node)}
-        later = reachable(
-            flow.steps_at(cancel) if waits else [], lambda step: branches(step, None), waits.__contains__
-        )
-        return not waits.isdisjoint(later)
+        # Going by position: further down, or anywhere in a loop around the cancel.
+        loop = body.enclosing(cancel, cst.While)
+        return any(use.act in WAITING and body.order(use.node) > body.order(loop or cancel) for use in uses)

@@ -130,6 +130,8 @@ class HangSearch(WaitSearch):
         if manager.name in LOCKS:
             return not self._is_held_long(item.item, frame)
         is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name
+        if f"{manager.name}.close" in _PROMPT:
+            return True
         return is_scope or manager.name.startswith(_PROMPT_OBJECTS) or is_in_memory(manager.name)
 
     def _outwaits_its_timeout(self, call: cst.Call, frame: Frame) -> bool:

@@ -33,7 +33,7 @@ def locate(subject: Host | asyncio.Future[Any]) -> Location | None:
     """The innermost line that is neither the standard library's nor the runtime's, if there is one."""
     frames = _frames_of(subject)
     for frame in reversed(frames):
-        if not _is_machinery(frame.f_code.co_filename):
+        if not is_machinery(frame.f_code.co_filename):
             return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname)
     return None
 
@@ -50,7 +50,7 @@ def _frames_of(subject: Host | asyncio.Future[Any]) -> list[FrameType]:
     if isinstance(subject, Host) and (task is None or getattr(coroutine, "cr_running", False)):
         innermost = _innermost_frame(subject.thread_id)
         return [frame for frame, _ in traceback.walk_stack(innermost)][::-1] if innermost else []
-    return _suspended_frames(coroutine)
+    return suspended_frames(coroutine)
 
 
 def _innermost_frame(thread_id: int) -> FrameType | None:
@@ -67,7 +67,7 @@ def _innermost_frame(thread_id: int) -> FrameType | None:
                 gc.enable()
 
 
-def _suspended_frames(awaitable: object) -> list[FrameType]:
+def suspended_frames(awaitable: object) -> list[FrameType]:
     frames = []
     while awaitable is not None:
         frame = None
@@ -87,7 +87,7 @@ def _suspended_frames(awaitable: object) -> list[FrameType]:
 
 
 @cache
-def _is_machinery(file: str) -> bool:
+def is_machinery(file: str) -> bool:
     if file.startswith((os.path.dirname(__file__) + os.sep, "<frozen ")):
         return True
     return file.startswith(sysconfig.get_path("stdlib") + os.sep) and "-packages" not in file

@@ -12,8 +12,7 @@ from typing import TypeAlias
 
 from cancel_lint.runtime import Location
 from cancel_lint.runtime.log import printable
-from cancel_lint.runtime.stacks import _is_machinery as is_machinery
-from cancel_lint.runtime.stacks import _suspended_frames as suspended_frames
+from cancel_lint.runtime.stacks import is_machinery, suspended_frames
 
 Stack: TypeAlias = tuple[Location, ...]
 """Outermost first, without the frames of the standard library, the runtime and this package."""

@@ -14,7 +14,7 @@ from cancel_lint.runtime.events import name_of_work
 from cancel_lint.runtime.hosts import Host, find_host
 from cancel_lint.runtime.log import printable
 from cancel_lint.runtime.loops import running_loop
-from cancel_lint.runtime.stacks import _suspended_frames as suspended_frames
+from cancel_lint.runtime.stacks import suspended_frames
 from cancel_lint.runtime.task_internals import has_pending_cancel
 from cancel_lint.testing.leftovers import Tasks, tasks_in
 from cancel_lint.testing.lines import Stack, calling_stack, waiting_stack

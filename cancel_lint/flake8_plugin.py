@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from flake8.style_guide import Decision, DecisionEngine
 
-from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.errors import UsageError
 from cancel_lint.engine.linter import Linter, unreadable_finding
 from cancel_lint.engine.memory import collect_rarely

@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cancel_lint.analysis.decoding import decode
-from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.analysis.source.decoding import decode
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.cli.output import Output
 from cancel_lint.cli.progress import Progress
 from cancel_lint.cli.terminal import complain, counted, shown_path

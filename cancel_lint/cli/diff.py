@@ -5,7 +5,7 @@ import sys
 from difflib import diff_bytes, unified_diff
 from io import BytesIO
 
-from cancel_lint.analysis.decoding import declared_encoding
+from cancel_lint.analysis.source.decoding import declared_encoding
 from cancel_lint.cli.terminal import paint, printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

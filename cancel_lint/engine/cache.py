@@ -7,8 +7,8 @@ from itertools import filterfalse
 from typing import Any
 
 import cancel_lint
-from cancel_lint.analysis.options import Options
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.options import Options
+from cancel_lint.analysis.project.workspace import Question, Workspace
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.results import Answer, Result
 from cancel_lint.engine.shards import Shards

@@ -4,8 +4,8 @@ import warnings
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 
-from cancel_lint.analysis.decoding import declared_encoding, decode
-from cancel_lint.analysis.parsing import UnreadableError, check_syntax
+from cancel_lint.analysis.source.decoding import declared_encoding, decode
+from cancel_lint.analysis.source.parsing import UnreadableError, check_syntax
 from cancel_lint.findings import Edit, Fix
 
 

@@ -3,8 +3,8 @@
 import errno
 import os
 
-from cancel_lint.analysis.decoding import read_bytes
-from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.analysis.source.decoding import read_bytes
+from cancel_lint.analysis.source.parsing import UnreadableError
 
 
 def read_rewritable(path: str) -> bytes:

@@ -4,9 +4,9 @@ import ast
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from cancel_lint.analysis.decoding import check_size, read_source
-from cancel_lint.analysis.parsing import UnreadableError
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace
+from cancel_lint.analysis.source.decoding import check_size, read_source
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.baseline import Baseline
 from cancel_lint.engine.selection import UNREADABLE
 from cancel_lint.engine.settings import Overrides, SettingsFinder

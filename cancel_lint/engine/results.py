@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cancel_lint.analysis.workspace import Question
+from cancel_lint.analysis.project.workspace import Question
 from cancel_lint.engine.linter import Linter
 from cancel_lint.findings import Finding
 

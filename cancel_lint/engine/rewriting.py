@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache
 
-from cancel_lint.analysis.decoding import decode
-from cancel_lint.analysis.parsing import UnreadableError
-from cancel_lint.analysis.workspace import Question
+from cancel_lint.analysis.project.workspace import Question
+from cancel_lint.analysis.source.decoding import decode
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.edits import apply_fixes
 from cancel_lint.engine.files import read_rewritable, write_atomically
 from cancel_lint.engine.linter import Linter

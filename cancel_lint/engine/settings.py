@@ -4,7 +4,7 @@ import math
 import os
 from typing import Any, NamedTuple
 
-from cancel_lint.analysis.options import Options
+from cancel_lint.analysis.project.options import Options
 from cancel_lint.engine.errors import UsageError, suggestion
 from cancel_lint.engine.patterns import Patterns
 from cancel_lint.engine.selection import DEFAULT_CODES, Selection, expand

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from zlib import adler32, crc32
 
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace
 
 # A file written twice within one tick of its file system's clock keeps its times, so a stamp
 # proves nothing until that tick is over. FAT ticks every two seconds, most others within 20 ms.

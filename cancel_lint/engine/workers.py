@@ -12,7 +12,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.memory import collect_rarely
 from cancel_lint.engine.results import Examiner, Result

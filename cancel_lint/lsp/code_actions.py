@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lsprotocol import types
 
-from cancel_lint.analysis.decoding import declared_encoding, decode
-from cancel_lint.analysis.parsing import UnreadableError
+from cancel_lint.analysis.source.decoding import declared_encoding, decode
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.edits import apply_fixes
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.results import Examiner

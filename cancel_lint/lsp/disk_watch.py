@@ -8,7 +8,7 @@ import os
 from collections.abc import Container, Iterable, Iterator
 from pathlib import PurePath
 
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace
 from cancel_lint.engine.stamps import Stamps
 
 

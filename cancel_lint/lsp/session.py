@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
-from cancel_lint.analysis.workspace import Question
+from cancel_lint.analysis.project.workspace import Question
 from cancel_lint.engine.errors import UsageError
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.stamps import Stamps

@@ -4,10 +4,10 @@ import ast
 
 import libcst as cst
 
-from cancel_lint.analysis.backend import Backend, backend_of, uses_runtime
-from cancel_lint.analysis.library import RUNTIME
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.tokens import Held, Kind
+from cancel_lint.analysis.code.backend import Backend, backend_of, uses_runtime
+from cancel_lint.analysis.code.library import RUNTIME
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.tokens.uses import Held, Kind
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.editing import import_name, statement_around, surround, wrap
 

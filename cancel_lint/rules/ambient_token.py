@@ -35,11 +35,11 @@ async def handle(shop, token: Token):
 
 import libcst as cst
 
-from cancel_lint.analysis.names import binding_frame, is_external, resolve, type_names
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.syntax import argument, last_name, receiver_of, spelling, targets_of
-from cancel_lint.analysis.tokens import is_token
-from cancel_lint.analysis.values import Class, Module
+from cancel_lint.analysis.code.names import binding_frame, is_external, resolve, type_names
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import argument, last_name, receiver_of, spelling, targets_of
+from cancel_lint.analysis.code.values import Class, Module
+from cancel_lint.analysis.tokens.uses import is_token
 from cancel_lint.rules.base import Rule, TokenRule
 
 

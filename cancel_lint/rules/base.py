@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.syntax import spelling
-from cancel_lint.analysis.tokens import given_tokens
-from cancel_lint.analysis.tree import Tree
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import spelling
+from cancel_lint.analysis.code.tree import Tree
+from cancel_lint.analysis.tokens.uses import given_tokens
 from cancel_lint.findings import Finding, Fix, Related, Span
 
 MAX_QUOTED = 40  # characters of the user's code in a message

@@ -39,12 +39,12 @@ from functools import cached_property
 
 import libcst as cst
 
-from cancel_lint.analysis.handles import Act, Trail, Use
-from cancel_lint.analysis.names import is_external
-from cancel_lint.analysis.owners import WAITING, is_reached
-from cancel_lint.analysis.places import place_of
-from cancel_lint.analysis.spawns import group_of, spawns_in
-from cancel_lint.analysis.syntax import last_name, receiver_of
+from cancel_lint.analysis.code.names import is_external
+from cancel_lint.analysis.code.syntax import last_name, receiver_of
+from cancel_lint.analysis.tasks.handles import Act, Trail, Use
+from cancel_lint.analysis.tasks.owners import WAITING, is_reached
+from cancel_lint.analysis.tasks.places import place_of
+from cancel_lint.analysis.tasks.spawns import group_of, spawns_in
 from cancel_lint.rules.base import Rule, quoted
 
 

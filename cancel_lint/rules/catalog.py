@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from cancel_lint.analysis.screen import Trigger
+    from cancel_lint.analysis.project.screen import Trigger
 
 
 class RuleInfo(NamedTuple):

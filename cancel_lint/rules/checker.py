@@ -4,15 +4,15 @@ import ast
 from collections.abc import Collection
 from typing import NamedTuple
 
-from cancel_lint.analysis.layout import Layout
-from cancel_lint.analysis.limits import recursion_headroom
-from cancel_lint.analysis.options import Options
-from cancel_lint.analysis.outline import Scope
-from cancel_lint.analysis.parsing import check_syntax
-from cancel_lint.analysis.project import Outlines
-from cancel_lint.analysis.screen import Screen, Trigger
-from cancel_lint.analysis.vocabulary import vocabulary_of
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.layout import Layout
+from cancel_lint.analysis.project.options import Options
+from cancel_lint.analysis.project.screen import Screen, Trigger
+from cancel_lint.analysis.project.vocabulary import vocabulary_of
+from cancel_lint.analysis.project.workspace import Question, Workspace
+from cancel_lint.analysis.source.limits import recursion_headroom
+from cancel_lint.analysis.source.outline import Scope
+from cancel_lint.analysis.source.outline_cache import OutlineCache
+from cancel_lint.analysis.source.parsing import check_syntax
 from cancel_lint.findings import Finding
 from cancel_lint.rules.catalog import RULES, RuleInfo
 
@@ -30,7 +30,7 @@ class Checker:
     def __init__(self, workspace: Workspace, *, screen: bool = True) -> None:
         self.workspace = workspace
         self._screen = screen
-        self._outlines = Outlines()
+        self._outlines = OutlineCache()
 
     def check(
         self, path: str, text: str, codes: Collection[str], options: Options, tree: ast.Module | None = None

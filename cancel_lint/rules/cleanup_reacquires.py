@@ -28,8 +28,8 @@ async def reserve(pool):
 ```
 """
 
-from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.holding import holder_of
+from cancel_lint.analysis.cleanup.holding import holder_of
+from cancel_lint.analysis.cleanup.sites import cleanup_waits
 from cancel_lint.rules.base import Note, Rule
 
 

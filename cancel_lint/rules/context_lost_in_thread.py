@@ -46,13 +46,13 @@ async def label(amount):
 
 import libcst as cst
 
-from cancel_lint.analysis.ambient import Reach, Read
-from cancel_lint.analysis.flow import flow_of
-from cancel_lint.analysis.offloading import may_offload, offloaded_by, offloading_decorator, reach_of
-from cancel_lint.analysis.paths import branches, reachable
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.submissions import Submission
-from cancel_lint.analysis.syntax import Comprehension, argument, last_name, spelling
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import Comprehension, argument, last_name, spelling
+from cancel_lint.analysis.control.flow import flow_of
+from cancel_lint.analysis.control.paths import branches, reachable
+from cancel_lint.analysis.threads.ambient import Reach, Read
+from cancel_lint.analysis.threads.offloading import may_offload, offloaded_by, offloading_decorator, reach_of
+from cancel_lint.analysis.threads.submissions import Submission
 from cancel_lint.findings import Fix
 from cancel_lint.rules.base import Note, Rule, quoted
 from cancel_lint.rules.editing import argument_twin, import_name, surround

@@ -33,9 +33,9 @@ async def place_order(shop):
 
 import libcst as cst
 
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.spawns import may_spawn, spawn_at
-from cancel_lint.analysis.tokens import carries_token
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.tasks.spawns import may_spawn, spawn_at
+from cancel_lint.analysis.tokens.uses import carries_token
 from cancel_lint.rules.advice import task_group
 from cancel_lint.rules.base import Note, Rule
 

@@ -7,8 +7,8 @@ from typing import Any, TypeGuard
 
 import libcst as cst
 
-from cancel_lint.analysis.names import binding_frame
-from cancel_lint.analysis.program import Frame, remembered
+from cancel_lint.analysis.code.names import binding_frame
+from cancel_lint.analysis.code.program import Frame, remembered
 from cancel_lint.findings import Edit, Span
 
 MAX_WRAPPED_LINES = 200  # indenting more is no small edit

@@ -4,13 +4,13 @@ from itertools import dropwhile
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import is_entered_around_a_wait
-from cancel_lint.analysis.catching import Takes, taken_by
-from cancel_lint.analysis.fates import Fate, Outcome, walk_clause, walk_exit_method
-from cancel_lint.analysis.flow import flow_of
-from cancel_lint.analysis.reaping import cancelling_call
-from cancel_lint.analysis.syntax import Handler
-from cancel_lint.analysis.waits import never_suspends
+from cancel_lint.analysis.cleanup.waits import never_suspends
+from cancel_lint.analysis.code.calls import is_entered_around_a_wait
+from cancel_lint.analysis.code.syntax import Handler
+from cancel_lint.analysis.control.catching import Takes, taken_by
+from cancel_lint.analysis.control.fates import Fate, Outcome, walk_clause, walk_exit_method
+from cancel_lint.analysis.control.flow import flow_of
+from cancel_lint.analysis.tasks.reaping import cancelling_call
 from cancel_lint.rules.base import Rule
 
 Catcher = Handler | cst.WithItem

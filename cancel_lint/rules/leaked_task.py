@@ -39,12 +39,12 @@ import ast
 
 import libcst as cst
 
-from cancel_lint.analysis.handles import Act
-from cancel_lint.analysis.leaks import Leak, find_leak
-from cancel_lint.analysis.paths import Way
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.spawns import Spawn, may_spawn, spawn_at
-from cancel_lint.analysis.syntax import spelling, targets_of
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import spelling, targets_of
+from cancel_lint.analysis.control.paths import Way
+from cancel_lint.analysis.tasks.handles import Act
+from cancel_lint.analysis.tasks.leaks import Leak, find_leak
+from cancel_lint.analysis.tasks.spawns import Spawn, may_spawn, spawn_at
 from cancel_lint.findings import Fix
 from cancel_lint.rules.advice import task_group
 from cancel_lint.rules.base import Note, Rule

@@ -32,11 +32,11 @@ def ship(warehouse, token: Token):
 ```
 """
 
-from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.scopes import is_runtime_shielded
-from cancel_lint.analysis.tokens import Held, Kind, given_tokens
-from cancel_lint.analysis.work import is_winding_down, work_before_check
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.control.scopes import is_runtime_shielded
+from cancel_lint.analysis.tokens.children import is_in_cleanup
+from cancel_lint.analysis.tokens.uses import Held, Kind, given_tokens
+from cancel_lint.analysis.tokens.work import is_winding_down, work_before_check
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Rule, quoted

@@ -33,7 +33,7 @@ async def stop(worker):
 
 import libcst as cst
 
-from cancel_lint.analysis.fates import Outcome
+from cancel_lint.analysis.control.fates import Outcome
 from cancel_lint.rules.base import Note
 from cancel_lint.rules.handlers import Catcher, HandlerRule
 

@@ -27,8 +27,8 @@ async def charge(shop):
 
 import libcst as cst
 
-from cancel_lint.analysis.fates import Fate, Outcome, walk_clause
-from cancel_lint.analysis.syntax import guards
+from cancel_lint.analysis.code.syntax import guards
+from cancel_lint.analysis.control.fates import Fate, Outcome, walk_clause
 from cancel_lint.rules.base import Note, quoted
 from cancel_lint.rules.handlers import Catcher, HandlerRule
 from cancel_lint.rules.reraising import reraise_fix

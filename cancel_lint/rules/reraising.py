@@ -4,13 +4,13 @@ import ast
 
 import libcst as cst
 
-from cancel_lint.analysis.backend import Backend, backend_of
-from cancel_lint.analysis.catching import Takes, taken_by
-from cancel_lint.analysis.fates import Outcome
-from cancel_lint.analysis.handles import Act
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.spawns import may_spawn, spawns_in
-from cancel_lint.analysis.syntax import Handler
+from cancel_lint.analysis.code.backend import Backend, backend_of
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import Handler
+from cancel_lint.analysis.control.catching import Takes, taken_by
+from cancel_lint.analysis.control.fates import Outcome
+from cancel_lint.analysis.tasks.handles import Act
+from cancel_lint.analysis.tasks.spawns import may_spawn, spawns_in
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.editing import append_lines, import_name, indent_unit, insert, margin_of
 

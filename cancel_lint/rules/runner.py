@@ -5,9 +5,9 @@ from importlib import import_module
 
 import libcst as cst
 
-from cancel_lint.analysis.outline import Scope
-from cancel_lint.analysis.parsing import UnreadableError
-from cancel_lint.analysis.program import Frame, Program
+from cancel_lint.analysis.code.program import Frame, Program
+from cancel_lint.analysis.source.outline import Scope
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.findings import Finding, Span
 from cancel_lint.rules.base import Rule
 from cancel_lint.rules.catalog import RuleInfo

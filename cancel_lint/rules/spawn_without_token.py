@@ -33,8 +33,8 @@ async def thumbnail(image, token: Token):
 
 import libcst as cst
 
-from cancel_lint.analysis.children import child_started_by, is_told_to_stop
-from cancel_lint.analysis.tokens import Kind, held_at
+from cancel_lint.analysis.tokens.children import child_started_by, is_told_to_stop
+from cancel_lint.analysis.tokens.uses import Kind, held_at
 from cancel_lint.rules.base import TokenRule
 
 

@@ -38,8 +38,8 @@ async def stock_level(shop):
 
 import libcst as cst
 
-from cancel_lint.analysis.catching import Takes, taken_by
-from cancel_lint.analysis.fates import Fate, Outcome, walk_clause
+from cancel_lint.analysis.control.catching import Takes, taken_by
+from cancel_lint.analysis.control.fates import Fate, Outcome, walk_clause
 from cancel_lint.rules.base import Note, quoted
 from cancel_lint.rules.handlers import Catcher, HandlerRule
 from cancel_lint.rules.reraising import reraise_fix

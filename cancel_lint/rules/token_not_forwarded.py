@@ -45,12 +45,12 @@ def publish(site, token: Token):
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import callees, given_for
-from cancel_lint.analysis.children import child_started_by, is_labelled
-from cancel_lint.analysis.outline import Argument
-from cancel_lint.analysis.syntax import is_constant
-from cancel_lint.analysis.tokens import AMBIENT, Held, held_at, is_fresh, is_token, token_parameters
-from cancel_lint.analysis.values import Function
+from cancel_lint.analysis.code.calls import callees, given_for
+from cancel_lint.analysis.code.syntax import is_constant
+from cancel_lint.analysis.code.values import Function
+from cancel_lint.analysis.source.outline import Argument
+from cancel_lint.analysis.tokens.children import child_started_by, is_labelled
+from cancel_lint.analysis.tokens.uses import AMBIENT, Held, held_at, is_fresh, is_token, token_parameters
 from cancel_lint.findings import Edit, Fix
 from cancel_lint.rules.base import TokenRule, quoted
 from cancel_lint.rules.editing import add_keyword, argument_twin

@@ -38,9 +38,9 @@ async def reserve(connection):
 
 import libcst as cst
 
-from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.hanging import hang_search, time_limit
-from cancel_lint.analysis.waits import Wait
+from cancel_lint.analysis.cleanup.hanging import hang_search, time_limit
+from cancel_lint.analysis.cleanup.sites import cleanup_waits
+from cancel_lint.analysis.cleanup.waits import Wait
 from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Note, Rule
 

@@ -38,11 +38,11 @@ async def serve(shop):
 
 import libcst as cst
 
-from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.drains import drained_by
-from cancel_lint.analysis.hanging import time_limit
-from cancel_lint.analysis.scopes import has_deadline, is_finite
-from cancel_lint.analysis.syntax import enclosing_items
+from cancel_lint.analysis.cleanup.drains import drained_by
+from cancel_lint.analysis.cleanup.hanging import time_limit
+from cancel_lint.analysis.cleanup.sites import cleanup_waits
+from cancel_lint.analysis.code.syntax import enclosing_items
+from cancel_lint.analysis.control.scopes import has_deadline, is_finite
 from cancel_lint.rules.base import Note, Rule
 
 

@@ -32,14 +32,11 @@ def back_off(seconds, token: Token):
 
 import libcst as cst
 
-from cancel_lint.analysis.calls import with_arguments
-from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.configured import is_configured
-from cancel_lint.analysis.library import each
-from cancel_lint.analysis.names import external_names, is_external, member, resolve
-from cancel_lint.analysis.scopes import is_finite
-from cancel_lint.analysis.submissions import submission_at
-from cancel_lint.analysis.syntax import (
+from cancel_lint.analysis.code.calls import with_arguments
+from cancel_lint.analysis.code.configured import is_configured
+from cancel_lint.analysis.code.library import each
+from cancel_lint.analysis.code.names import external_names, is_external, member, resolve
+from cancel_lint.analysis.code.syntax import (
     argument,
     enclosing_items,
     guards,
@@ -48,7 +45,18 @@ from cancel_lint.analysis.syntax import (
     receiver_of,
     spelling,
 )
-from cancel_lint.analysis.tokens import Held, Kind, carries_token, given_tokens, held_at, is_linked, tokens_in
+from cancel_lint.analysis.control.scopes import is_finite
+from cancel_lint.analysis.threads.submissions import submission_at
+from cancel_lint.analysis.tokens.children import is_in_cleanup
+from cancel_lint.analysis.tokens.uses import (
+    Held,
+    Kind,
+    carries_token,
+    given_tokens,
+    held_at,
+    is_linked,
+    tokens_in,
+)
 from cancel_lint.rules.base import TokenRule, quoted
 
 # With the position of each one's timeout, if it can be given without its name.

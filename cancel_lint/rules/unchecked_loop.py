@@ -33,13 +33,13 @@ def send_offers(mailer, customers, token: Token):
 
 import libcst as cst
 
-from cancel_lint.analysis.children import is_in_cleanup
-from cancel_lint.analysis.flow import flow_of
-from cancel_lint.analysis.paths import Role, Step, reachable
-from cancel_lint.analysis.syntax import Sequence, spelling
-from cancel_lint.analysis.tokens import Held, Kind, carries_token, held_at
-from cancel_lint.analysis.waits import never_suspends
-from cancel_lint.analysis.work import first_work, is_winding_down, live_steps, unchecked_steps, work_in
+from cancel_lint.analysis.cleanup.waits import never_suspends
+from cancel_lint.analysis.code.syntax import Sequence, spelling
+from cancel_lint.analysis.control.flow import flow_of
+from cancel_lint.analysis.control.paths import Role, Step, reachable
+from cancel_lint.analysis.tokens.children import is_in_cleanup
+from cancel_lint.analysis.tokens.uses import Held, Kind, carries_token, held_at
+from cancel_lint.analysis.tokens.work import first_work, is_winding_down, live_steps, unchecked_steps, work_in
 from cancel_lint.rules.advice import token_check
 from cancel_lint.rules.base import Note, TokenRule
 

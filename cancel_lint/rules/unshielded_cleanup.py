@@ -40,15 +40,15 @@ async def reserve(stock):
 
 import libcst as cst
 
-from cancel_lint.analysis.backend import backend_of
-from cancel_lint.analysis.cleanups import cleanup_waits
-from cancel_lint.analysis.library import CHECKPOINTS, GROUPS, RUNTIME, each
-from cancel_lint.analysis.names import resolve, type_names
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.scopes import is_shield
-from cancel_lint.analysis.syntax import enclosing_items, last_name, receiver_of
-from cancel_lint.analysis.values import External, Instance
-from cancel_lint.analysis.waits import Unset, Wait, WaitSearch, is_in_memory
+from cancel_lint.analysis.cleanup.sites import cleanup_waits
+from cancel_lint.analysis.cleanup.waits import Unset, Wait, WaitSearch, is_in_memory
+from cancel_lint.analysis.code.backend import backend_of
+from cancel_lint.analysis.code.library import CHECKPOINTS, GROUPS, RUNTIME, each
+from cancel_lint.analysis.code.names import resolve, type_names
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import enclosing_items, last_name, receiver_of
+from cancel_lint.analysis.code.values import External, Instance
+from cancel_lint.analysis.control.scopes import is_shield
 from cancel_lint.rules.advice import deadline, deadline_fix
 from cancel_lint.rules.base import Rule
 

@@ -33,12 +33,19 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.handles import Act, Trail
-from cancel_lint.analysis.library import LOCKS
-from cancel_lint.analysis.names import external_names, is_external
-from cancel_lint.analysis.scopes import is_group, scopes_entered
-from cancel_lint.analysis.spawns import group_of
-from cancel_lint.analysis.syntax import Sequence, alias_of, enclosing_items, last_name, receiver_of, spelling
+from cancel_lint.analysis.code.library import LOCKS
+from cancel_lint.analysis.code.names import external_names, is_external
+from cancel_lint.analysis.code.syntax import (
+    Sequence,
+    alias_of,
+    enclosing_items,
+    last_name,
+    receiver_of,
+    spelling,
+)
+from cancel_lint.analysis.control.scopes import is_group, scopes_entered
+from cancel_lint.analysis.tasks.handles import Act, Trail
+from cancel_lint.analysis.tasks.spawns import group_of
 from cancel_lint.rules.base import Note, Rule
 
 _RELEASES = ("close", "aclose", "release")

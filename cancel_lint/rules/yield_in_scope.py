@@ -37,10 +37,10 @@ from functools import cached_property
 
 import libcst as cst
 
-from cancel_lint.analysis.program import Frame
-from cancel_lint.analysis.scopes import scopes_entered
-from cancel_lint.analysis.suspension import is_driven
-from cancel_lint.analysis.syntax import enclosing_items
+from cancel_lint.analysis.code.program import Frame
+from cancel_lint.analysis.code.syntax import enclosing_items
+from cancel_lint.analysis.control.scopes import scopes_entered
+from cancel_lint.analysis.control.suspension import is_driven
 from cancel_lint.rules.base import Note, Rule
 
 

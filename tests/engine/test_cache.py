@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from scratch_project import BROKEN, CLEAN, DETACH, LOST_CONTEXT, SWALLOW, Project
 
 import cancel_lint
-from cancel_lint.analysis.decoding import read_source
-from cancel_lint.analysis.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace
+from cancel_lint.analysis.source.decoding import read_source
 from cancel_lint.engine import stamps
 from cancel_lint.engine.linter import Linter
 
@@ -60,7 +60,7 @@ def test_a_warm_run_reads_no_source(app):
     app.write("app/jobs.py", SPAWNER)
     settle()
     app.check()
-    with mock.patch("cancel_lint.analysis.workspace.read_source", side_effect=read_source) as read:
+    with mock.patch("cancel_lint.analysis.project.workspace.read_source", side_effect=read_source) as read:
         assert app.check().places == ["app/caller.py:5 CAN101"]
     assert [call.args[0] for call in read.call_args_list if os.path.exists(call.args[0])] == []
 

@@ -3,7 +3,7 @@ from codecs import BOM_UTF8
 import pytest
 from scratch_project import BROKEN, DETACH, SWALLOW
 
-from cancel_lint.analysis.decoding import MAX_FILE_BYTES
+from cancel_lint.analysis.source.decoding import MAX_FILE_BYTES
 from cancel_lint.rules.checker import Checker
 
 SOURCE = "# first\n# second\n" + SWALLOW.replace("stopped", "arrêté")

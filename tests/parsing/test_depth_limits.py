@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from cancel_lint.analysis.limits import MAX_DEPTH, depth_bound, line_past_max_depth
-from cancel_lint.analysis.parsing import (
+from cancel_lint.analysis.source.limits import MAX_DEPTH, depth_bound, line_past_max_depth
+from cancel_lint.analysis.source.parsing import (
     UnreadableError,
     check_syntax,
     parse_block,
@@ -73,7 +73,7 @@ def test_neither_a_small_stack_nor_a_high_recursion_limit_lets_a_parser_crash():
     program = """
 import sys, threading
 import libcst
-from cancel_lint.analysis.parsing import UnreadableError, parse_block, parse_outline
+from cancel_lint.analysis.source.parsing import UnreadableError, parse_block, parse_outline
 
 sys.setrecursionlimit(1_000_000)
 try:

@@ -5,7 +5,7 @@ import ast
 import libcst
 import pytest
 
-from cancel_lint.analysis.parsing import UnreadableError, check_syntax, parse_block, parse_outline
+from cancel_lint.analysis.source.parsing import UnreadableError, check_syntax, parse_block, parse_outline
 
 # Each calls `probe()` once, after the new syntax and on its last line.
 NEWER = [

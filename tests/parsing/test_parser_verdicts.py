@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 
-from cancel_lint.analysis.parsing import (
+from cancel_lint.analysis.source.parsing import (
     UnreadableError,
     check_syntax,
     parse_block,
@@ -49,7 +49,7 @@ def test_checked_code_raises_no_warning(action, newer):
 
 def test_libcst_is_not_imported_for_ordinary_code():
     program = (
-        "import sys; from cancel_lint.analysis.parsing import check_syntax, parse_outline;"
+        "import sys; from cancel_lint.analysis.source.parsing import check_syntax, parse_outline;"
         "check_syntax('nonlocal a'); parse_outline('f\"{a}\"'); print('libcst' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cancel_lint.analysis.options import Options
-from cancel_lint.analysis.parsing import UnreadableError
-from cancel_lint.analysis.workspace import Workspace
+from cancel_lint.analysis.project.options import Options
+from cancel_lint.analysis.project.workspace import Workspace
+from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.edits import apply_fixes
 from cancel_lint.rules.catalog import RULES
 from cancel_lint.rules.checker import Checker

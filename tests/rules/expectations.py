@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from cancel_lint.analysis.options import Options
-from cancel_lint.analysis.workspace import Workspace
+from cancel_lint.analysis.project.options import Options
+from cancel_lint.analysis.project.workspace import Workspace
 from cancel_lint.rules.catalog import RULES
 from cancel_lint.rules.checker import Checker
 

@@ -3,7 +3,7 @@
 import pytest
 from expectations import FIXTURES, check
 
-from cancel_lint.analysis.options import Options
+from cancel_lint.analysis.project.options import Options
 
 
 @pytest.fixture

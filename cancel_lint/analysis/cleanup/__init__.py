@@ -1,0 +1,1 @@
+"""The waits in cleanup, and which of them can hang."""

@@ -1,0 +1,1 @@
+"""CSTs, resolved names, and the tables of what libraries do."""

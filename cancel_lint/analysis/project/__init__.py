@@ -1,0 +1,1 @@
+"""The disk, imports, and the screen that decides what to parse. Nothing here needs libcst."""

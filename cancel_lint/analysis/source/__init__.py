@@ -1,0 +1,1 @@
+"""Decoding, the parsers and their limits, and the outline of a file."""

@@ -1,0 +1,1 @@
+"""Where tasks start, who owns them, and how they end."""

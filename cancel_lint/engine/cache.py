@@ -8,11 +8,11 @@ from typing import Any
 
 import cancel_lint
 from cancel_lint.analysis.project.options import Options
-from cancel_lint.analysis.project.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace, summarise
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.results import Answer, Result
 from cancel_lint.engine.shards import Shards
-from cancel_lint.engine.stamps import Stamps, describe, summarise
+from cancel_lint.engine.stamps import Stamps, describe
 from cancel_lint.findings import Edit, Finding, Fix, Related, Span
 
 FOLDER_NAME = ".cancel_lint_cache"

@@ -5,4 +5,4 @@ import gc
 
 def collect_rarely() -> None:
     """Syntax trees are many small objects that live long, and the default pace keeps rescanning them."""
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)

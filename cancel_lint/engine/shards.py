@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from cancel_lint.engine.stamps import summarise
+from cancel_lint.analysis.project.workspace import summarise
 
 _MARKERS = {
     ".gitignore": "*\n",

@@ -3,10 +3,8 @@
 import os
 import stat
 import time
-from collections.abc import Iterable
-from zlib import adler32, crc32
 
-from cancel_lint.analysis.project.workspace import Question, Workspace
+from cancel_lint.analysis.project.workspace import Question, Workspace, summarise
 
 # A file written twice within one tick of its file system's clock keeps its times, so a stamp
 # proves nothing until that tick is over. FAT ticks every two seconds, most others within 20 ms.
@@ -55,8 +53,3 @@ class Stamps:
 
 def describe(status: os.stat_result) -> str:
     return f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}-{status.st_size:x}-{status.st_ino:x}"
-
-
-def summarise(parts: Iterable[str]) -> str:
-    data = "\0".join(parts).encode(errors="surrogatepass")
-    return f"{len(data):x}-{crc32(data):x}-{adler32(data):x}"

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable, Iterator
 
 import libcst as cst
@@ -36,6 +37,7 @@ MAX_VALUES = 12  # of one expression
 MAX_ELEMENTS = 40  # of one literal
 MAX_NAME_LENGTH = 160  # stops `x = x.next()` from growing for ever
 
+_STAR_IMPORT = re.compile(r"import[\s\\]*\*")
 _BUILTINS = frozenset(vars(builtins))
 _KEPT_AS_WRITTEN = frozenset(
     {cst.Tuple, cst.List, cst.Set, cst.Dict, cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp}
@@ -496,12 +498,18 @@ def imported(binding: Imported, importer: Frame) -> Values:
 def _module_member(module: Module, name: str) -> Values:
     importer, path = module.importer, module.path
     folder = folder_of(path)
-    frame = importer.program.module(path) if path.endswith(".py") else None
+    frame = importer.program.module(path) if _may_provide(module, name) else None
     if frame and name in frame.scope.bindings and (found := _variable(frame, name)):
         return found
     if folder and (below := importer.layout.descend(folder, [name])):
         return (Module(below, importer),)
     return _star_imported(frame, name) if frame else ()
+
+
+def _may_provide(module: Module, name: str) -> bool:
+    """By its text, so that a star import does not mean parsing every module behind it."""
+    text = module.importer.program.workspace.text(module.path) if module.path.endswith(".py") else None
+    return text is not None and (name in text or bool(_STAR_IMPORT.search(text)))
 
 
 @remembered(on_recursion=())

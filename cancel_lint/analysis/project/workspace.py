@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ from zlib import adler32, crc32
 
 from cancel_lint.analysis.project.layout import AS_BASE
 from cancel_lint.analysis.project.stand_ins import Entries
-from cancel_lint.analysis.project.vocabulary import Lexicon
+from cancel_lint.analysis.project.vocabulary import Known, Lexicon
 from cancel_lint.analysis.source.decoding import read_source
 from cancel_lint.analysis.source.parsing import UnreadableError
 
@@ -127,13 +127,8 @@ class Workspace:
                 answer = "\0".join(self.search(question.path, question.word))
             case "vocabulary":
                 configured, _, path = question.word.partition("\n")
-                known = self._lexicon.of(path, configured)
-                # A new import brings new grounds, which an old result would not watch.
-                answer = "\0".join(sorted([*known.own, *map(str, known.grounds)]))
-        if answer is None:
-            return ""
-        data = answer.encode(errors="surrogatepass")
-        return f"{len(data):x}-{crc32(data):x}-{adler32(data):x}"
+                return _digest_of_vocabulary(self._lexicon.of(path, configured))
+        return "" if answer is None else summarise([answer])
 
     def python_files(self, folder: str) -> list[str]:
         """The files that `search` and `vocabulary` read."""
@@ -174,6 +169,18 @@ class Workspace:
             is_root = not self._list(folder).isdisjoint(ROOT_MARKERS)
             self._roots[folder] = folder if is_root else None if parent == folder else self._root(parent)
         return self._roots[folder]
+
+
+def summarise(parts: Iterable[str]) -> str:
+    data = "\0".join(parts).encode(errors="surrogatepass")
+    return f"{len(data):x}-{crc32(data):x}-{adler32(data):x}"
+
+
+@lru_cache(maxsize=256)
+def _digest_of_vocabulary(known: Known) -> str:
+    # A new import brings new grounds, which an old result would not watch.
+    grounds = (ground if isinstance(ground, str) else "\n".join(ground) for ground in known.grounds)
+    return summarise(sorted([*known.own, *grounds]))
 
 
 def _contains(text: str | None, word: str) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 import libcst as cst
@@ -99,6 +100,7 @@ def _subclass_files(cls: Frame) -> list[str]:
     return list(files)
 
 
+@lru_cache(maxsize=4096)
 def _heirs(text: str, name: str) -> list[str]:
     """The classes that derive from `name`, and its aliases."""
     found = []

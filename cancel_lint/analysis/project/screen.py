@@ -21,6 +21,7 @@ _JUMP = re.compile(r"\b(?:return|break|continue|raise)\b")
 _EXIT_VERDICT = re.compile(r"\braise +\w|\breturn +(?!None\b|False\b)\S")
 # A spawn that is awaited on the spot, or the definition of a wrapper.
 _SETTLED = re.compile(r"\s*(?:(?:[\w.]+ = )?await +[\w.]*|def +|async def +)")
+_USED = re.compile(r"\)\s*[.(\[]")  # what is awaited is then not the task itself
 _WORD = re.compile(r"\w+")
 _WITH = re.compile(r"\bwith\b")
 
@@ -92,7 +93,11 @@ class Screen:
     def _is_settled(self, at: int) -> bool:
         text = self._text
         start, end = text.rfind("\n", max(at - 200, 0), at) + 1, text.find("\n", at, at + 200)
-        return bool(start and _SETTLED.fullmatch(text, start, at)) and end > 0 and ")." not in text[at:end]
+        return (
+            bool(start and _SETTLED.fullmatch(text, start, at))
+            and end > 0
+            and not _USED.search(text, at, end)
+        )
 
     def _opens_scope(self, scope: Scope) -> bool:
         return bool(_WITH.search(scope.text)) and not self._words["scope"].isdisjoint(scope.calls)

@@ -1,6 +1,8 @@
 """The flake8 plugin."""
 
 import ast
+import atexit
+import gc
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -41,6 +43,7 @@ class Plugin:
         selection = Selection(None, tuple(code for code in RULES if code.startswith(named)), unwanted)
         overrides = Overrides(selection, ignore_noqa=options.disable_noqa)
         cls._linter = Linter(overrides) if len(unwanted) < len(RULES) else None
+        atexit.register(gc.freeze)  # nothing is gained by taking the syntax trees apart
 
     def run(self) -> Iterator[tuple[int, int, str, type]]:
         for finding in self._findings():

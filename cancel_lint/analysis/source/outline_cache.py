@@ -6,7 +6,7 @@ from cancel_lint.analysis.source.outline import Outline
 from cancel_lint.analysis.source.parsing import parse_outline
 
 # Trees take about a kilobyte a line. Files come package by package, so old ones are rarely needed again.
-LINES_KEPT = 80_000
+LINES_KEPT = 50_000
 # Where old ones are needed again after all, room is made for them, up to this.
 MAX_LINES_KEPT = 300_000
 

@@ -1,9 +1,9 @@
 """Fixtures carry their expected findings inline. Every other line is a look-alike that must stay clean."""
 
 import pytest
-from cancel_lint.analysis.workspace import Workspace
 from expectations import DEFAULT_CODES, FIXTURES, check, expected, located
 
+from cancel_lint.analysis.project.workspace import Workspace
 from cancel_lint.rules.catalog import RULES
 from cancel_lint.rules.checker import Checker
 

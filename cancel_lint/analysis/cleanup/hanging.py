@@ -3,12 +3,12 @@
 import libcst as cst
 
 from cancel_lint.analysis.cleanup.drains import drained_by
+from cancel_lint.analysis.cleanup.prompt_libraries import is_prompt
 from cancel_lint.analysis.cleanup.waits import Unset, Wait, WaitSearch, Witness, is_in_memory, waits_in
 from cancel_lint.analysis.code.backend import backend_of
 from cancel_lint.analysis.code.calls import as_functions, callees, is_placeholder
 from cancel_lint.analysis.code.configured import is_configured
 from cancel_lint.analysis.code.library import (
-    CHECKPOINTS,
     GROUPS,
     LOCKS,
     LOG_METHODS,
@@ -33,30 +33,6 @@ from cancel_lint.analysis.control.scopes import has_deadline, is_finite, is_shie
 from cancel_lint.analysis.tasks.spawns import group_of
 
 _SLEEPS = each("{}.{}", "asyncio anyio trio", "sleep sleep_until") | {f"{RUNTIME}.Token().sleep"}
-_PROMPT = (
-    CHECKPOINTS
-    | each("{}.lowlevel.cancel_shielded_checkpoint", "anyio trio")
-    | each("{}.aclose_forcefully", "anyio trio")
-    | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
-    | each("aiohttp.{}().close", "ClientSession TCPConnector UnixConnector NamedPipeConnector BaseConnector")
-    | each("{}.UploadFile().close", "starlette.datastructures fastapi")
-    | each("{}.__aexit__", " ".join(LOCKS))
-    | each(
-        "aiohttp.{}.close", "ClientWebSocketResponse() ClientSession().ws_connect() web.WebSocketResponse()"
-    )
-)
-# Everything on these is local, or has a timeout by default.
-_PROMPT_OBJECTS = (
-    *each("aiohttp.ClientSession().{}", "get post put patch delete head request"),
-    "aiohttp.ClientResponse()",
-    "httpx",
-    "aiofiles.",
-    "anyio.Path",
-    "anyio.open_file",
-    "anyio.AsyncFile",
-    "trio.Path",
-    "trio.open_file",
-)
 _LOCAL_WORK = (
     *each("{}.", "builtins io os shutil pathlib tempfile json pickle gzip zlib hashlib"),
     *("typing.IO", "typing.BinaryIO"),
@@ -123,11 +99,7 @@ class HangSearch(WaitSearch):
             return type(made) is cst.Call and getattr(argument(made, 0, "maxsize"), "value", "0") == "0"
         if holder in LOCKS and method == "acquire":
             return not self._is_held_long(receiver_of(call), frame)
-        return (
-            name in _PROMPT
-            or name.startswith(_PROMPT_OBJECTS)
-            or (method == "aclose" and is_in_memory(holder))
-        )
+        return is_prompt(callee, call) or (method == "aclose" and is_in_memory(holder))
 
     def is_harmless_manager(self, manager: External, item: cst.WithItem, frame: Frame) -> bool:
         if manager.name in GROUPS:
@@ -137,9 +109,7 @@ class HangSearch(WaitSearch):
         if manager.name in LOCKS:
             return not self._is_held_long(item.item, frame)
         is_scope = "timeout" in manager.name.lower() or "Scope" in manager.name
-        if f"{manager.name}.close" in _PROMPT:
-            return True
-        return is_scope or manager.name.startswith(_PROMPT_OBJECTS) or is_in_memory(manager.name)
+        return is_scope or is_prompt(manager) or is_in_memory(manager.name)
 
     def _outwaits_its_timeout(self, call: cst.Call, frame: Frame) -> bool:
         """Whether a project function that is given a timeout has a wait of its own that it leaves out."""

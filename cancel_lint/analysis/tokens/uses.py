@@ -133,13 +133,24 @@ def _is_fresh(frame: Frame, node: cst.BaseExpression) -> bool:
     if type(node) is cst.Attribute and node.attr.value == "token" and type(node.value) is cst.Name:
         scopes = assignments(node.value, frame)
         return bool(scopes) and all(_is_unrelated_scope(scope, node.value.value) for scope in scopes)
-    if type(node) is not cst.Name or any(type(value) is Parameter for value in resolve(node, frame)):
+    if type(node) is not cst.Name:
+        return False
+    if any(type(value) is Parameter for value in resolve(node, frame)) and not _is_overwritten(node, frame):
         return False
     sources = assignments(node, frame)
     is_new = bool(sources) and all(
         source.frame is frame and _is_fresh(frame, source.node) for source in sources
     )
     return is_new and not is_linked(node.value, frame)
+
+
+def _is_overwritten(read: cst.Name, frame: Frame) -> bool:
+    """Whether an assignment outside any branch comes first, so that what the caller gave is gone."""
+    body = frame.body
+    return frame.holds(read) and any(
+        body.end(store) < body.end(read) and (line := body.parent(store)) and body.parent(line) is body.block
+        for store in body.stores(read.value)
+    )
 
 
 def _is_unrelated_scope(scope: Code, name: str) -> bool:

@@ -85,7 +85,8 @@ class HangSearch(WaitSearch):
             return True  # in a cancelled scope these close at once
         # Closing a generator runs its own cleanup, which is judged where it is written.
         closed = resolve(receiver_of(call), frame) if name == "aclose" else ()
-        return any(type(value) is Container for value in closed) or _follows_kill(call, frame)
+        is_generator = any(type(value) is Container for value in closed)
+        return is_generator or _follows_kill(call, frame) or _is_queue_ready(call, frame)
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
         name = callee.name
@@ -227,6 +228,19 @@ def _follows_kill(call: cst.Call, frame: Frame) -> bool:
     kill, body = f"{spelling(receiver_of(call))}.kill", frame.body
     return any(
         spelling(other.func) == kill and body.order(other) < body.order(call) for other in body.find(cst.Call)
+    )
+
+
+def _is_queue_ready(call: cst.Call, frame: Frame) -> bool:
+    """A `get()` under `while not queue.empty():`, or a `put()` under `if not queue.full():`."""
+    blocker = {"get": "empty", "put": "full"}.get(last_name(call.func))
+    if not blocker or not frame.holds(call):
+        return False
+    is_blocked = {f"{spelling(receiver_of(call))}.{blocker}()": True}
+    loop = frame.body.enclosing(call, cst.While)
+    tests = [*guards(call, frame.body), *([(loop.test, True)] if loop else [])]
+    return any(
+        truth(test, lambda atom: is_blocked.get(spelling(atom))) == (not taken) for test, taken in tests
     )
 
 

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from cancel_lint.analysis.code.library import CHECKPOINTS, LOCKS, RUNTIME, each
+from cancel_lint.analysis.code.library import CHECKPOINTS, LOCKS, RUNTIME, TIMEOUTS, each
 from cancel_lint.analysis.code.syntax import is_constant, last_name
 from cancel_lint.analysis.code.values import External
 
@@ -15,7 +15,7 @@ _CALLS = (
     | each(RUNTIME + ".{}", "cleanup abandon_on_cancel")
     | each("aiohttp.{}().close", "ClientSession TCPConnector UnixConnector NamedPipeConnector BaseConnector")
     | each("{}.UploadFile().close", "starlette.datastructures fastapi")
-    | each("{}.__aexit__", " ".join(LOCKS))
+    | each("{}.__aexit__", " ".join(LOCKS | TIMEOUTS))
     | each(
         "aiohttp.{}.close", "ClientWebSocketResponse() ClientSession().ws_connect() web.WebSocketResponse()"
     )

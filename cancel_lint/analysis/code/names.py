@@ -239,6 +239,8 @@ def _instances(frame: Frame, annotation: cst.BaseExpression) -> Values:
                 found.append((Instance(frame.owner),))
             case External(name="typing.TypeVar()", made_by=Code(node=cst.Call() as call) as made_by):
                 found.append(instances(argument(call, None, "bound"), made_by.frame))
+            case External(name="typing.AsyncGenerator" | "typing.AsyncIterator"):
+                found.append((Container((), ()),))
             case External() if (
                 not value.name.startswith(("typing.", "builtins.object")) or "IO" in value.name
             ):

@@ -117,7 +117,9 @@ def _tasks_in(awaited: cst.BaseExpression, frame: Frame) -> list[cst.BaseExpress
         given = awaited.args if is_external(awaited.func, frame, ["asyncio.gather"]) else awaited.args[:1]
         return [task for part in given if not part.keyword for task in _tasks_in(part.value, frame)]
     if isinstance(awaited, Sequence):
-        return [element.value for element in awaited.elements]
+        return [task for element in awaited.elements for task in _tasks_in(element.value, frame)]
+    if type(awaited) is cst.IfExp:
+        return _tasks_in(awaited.body, frame) + _tasks_in(awaited.orelse, frame)
     return [awaited]
 
 
@@ -176,6 +178,8 @@ def _names_for(node: cst.CSTNode | None, frame: Frame, depth: int = 5) -> Iterat
             related = [node.expression]
         case cst.BinaryOperation() | cst.BooleanOperation():
             related = [node.left, node.right]
+        case cst.IfExp():
+            related = [node.body, node.orelse]
         case _ if isinstance(node, Sequence):
             related = [element.value for element in node.elements]
         case _ if isinstance(node, Comprehension):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable
-from itertools import chain
 from typing import NamedTuple
 
 import libcst as cst
@@ -13,7 +12,6 @@ from cancel_lint.analysis.code.library import LOG_METHODS, LOOP, PARTIAL, each
 from cancel_lint.analysis.code.names import (
     assignments,
     decorators,
-    external_bases,
     member,
     own_attribute_bindings,
     resolve,
@@ -33,6 +31,7 @@ from cancel_lint.analysis.code.syntax import (
 from cancel_lint.analysis.code.tree import Tree
 from cancel_lint.analysis.code.values import Code, External, Function, Instance, Parameter, Value
 from cancel_lint.analysis.threads.ambient_libraries import FLASK, SETTERS, context_read_by, contexts_set_by
+from cancel_lint.analysis.threads.logging_hooks import logging_hooks
 
 # Nearest first. Past these, the work is a whole program and not a job.
 MAX_FUNCTIONS = 100
@@ -338,28 +337,10 @@ def _is_in_loop_over_items(call: cst.Call, tree: Tree) -> bool:
 def _logging_reads(module: Frame) -> dict[Hashable, Read]:
     """What the project's filters, formatters and record factories put into every log record."""
     reads: dict[Hashable, Read] = {}
-    for hook in _logging_hooks(module):
+    for hook in logging_hooks(module):
         # Deeper down they read settings, not the request.
         reads |= Reach(hook.frame.parent or module, cst.Name(hook.frame.scope.name), [], limit=3)._reads
     return reads
-
-
-def _logging_hooks(module: Frame) -> list[Function]:
-    found: list[Function] = []
-    for base, method in (("Filter", "filter"), ("Formatter", "format")):
-        for cls in chain(module.mentioning(base, "(logging."), module.mentioning_here(base, "(")):
-            if cls.scope.is_class and f"logging.{base}" in external_bases(cls):
-                found += as_functions(member(Instance(cls, exact=True), method))
-    for installer in ("addFilter", "setLogRecordFactory"):
-        for user in module.mentioning(installer):
-            calls = (
-                [call for call in user.body.find(cst.Call) if last_name(call.func) == installer]
-                if user.is_readable()
-                else []
-            )
-            hooks = [hook for call in calls for hook in resolve(argument(call, 0), user)]
-            found += as_functions((*hooks, *(each for hook in hooks for each in member(hook, "filter"))))
-    return found
 
 
 def _is_bound_to_context(function: Frame) -> bool:

@@ -7,15 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cancel_lint.engine.errors import UsageError
+from cancel_lint.engine.exclusion import SKIPPED_FOLDERS, is_in_skipped_folder
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.patterns import Patterns
 
 SUFFIXES = (".py", ".pyw")
-SKIPPED_FOLDERS = (
-    *(".bzr", ".git", ".hg", ".svn"),
-    *(".direnv", ".eggs", ".nox", ".pixi", ".tox", ".venv", "__pypackages__", "site-packages"),
-    *(".cancel_lint_cache", ".ipynb_checkpoints", ".mypy_cache", "__pycache__", "node_modules"),
-)
 
 
 class Discovery(NamedTuple):
@@ -41,7 +37,9 @@ class Discovery(NamedTuple):
         return sorted(files)
 
     def is_forced_out(self, path: str) -> bool:
-        return self.force_exclude and (self.exclude.cover(path) or self.linter.is_excluded(path))
+        return self.force_exclude and (
+            is_in_skipped_folder(path) or self.exclude.cover(path) or self.linter.is_excluded(path)
+        )
 
     def _files_under(self, root: str) -> Iterator[str]:
         skipped = {root: False}

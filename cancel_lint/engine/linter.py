@@ -8,6 +8,7 @@ from cancel_lint.analysis.project.workspace import Question, Workspace
 from cancel_lint.analysis.source.decoding import check_size, read_source
 from cancel_lint.analysis.source.parsing import UnreadableError
 from cancel_lint.engine.baseline import Baseline
+from cancel_lint.engine.exclusion import is_excluded
 from cancel_lint.engine.selection import UNREADABLE
 from cancel_lint.engine.settings import Overrides, SettingsFinder
 from cancel_lint.engine.suppression import apply_suppressions
@@ -69,7 +70,7 @@ class Linter:
         self._baselines.clear()
 
     def is_excluded(self, path: str) -> bool:
-        return self.settings.for_file(path).exclude.cover(path)
+        return is_excluded(path, self.settings)
 
     def baseline_for(self, path: str) -> Baseline | None:
         location = self.settings.for_file(path).baseline

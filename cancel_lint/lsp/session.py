@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cancel_lint.analysis.project.workspace import Question
 from cancel_lint.engine.errors import UsageError
+from cancel_lint.engine.exclusion import is_in_skipped_folder
 from cancel_lint.engine.linter import Linter
 from cancel_lint.engine.stamps import Stamps
 from cancel_lint.findings import Finding
@@ -68,7 +69,7 @@ class Session:
             self.linter.workspace.text(configuration)
             self._watch.follow([Question("text", configuration)], stamps)
         try:
-            if self.linter.is_excluded(path):
+            if is_in_skipped_folder(path) or self.linter.is_excluded(path):
                 return Verdict([])
             findings, consulted = self.linter.check(path)
             self._watch.follow(consulted or (), stamps)

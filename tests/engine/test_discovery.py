@@ -64,6 +64,17 @@ def test_exclude(project):
     assert checked(project, "--force-exclude", "api/x_pb2.py", "old.py") == ["old.py"]
 
 
+def test_force_exclude_skips_what_a_search_skips(project):
+    project.configure('exclude = ["templates", "vendor"]')
+    project.write("templates/pyproject.toml", "{{ not TOML }}")
+    project.configure("", "vendor/lib")
+    names = ["a.py", "templates/a.py", "vendor/lib/a.py", "web/node_modules/gyp/a.py"]
+    fill(project, *names)
+    assert checked(project, "--force-exclude", *names) == checked(project) == ["a.py"]
+    for folder in ("vendor/lib", "web/node_modules/gyp"):
+        assert checked(project, "--force-exclude", "a.py", cwd=folder) == ["a.py"]
+
+
 def test_finding_no_file_is_not_silent(project):
     project.write("docs/index.md", "")
     assert "no Python files to check under docs" in project.check("docs").err

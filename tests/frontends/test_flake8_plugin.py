@@ -24,6 +24,7 @@ def test_flake8_and_the_command_line_agree(project, jobs):
     project.write("unused.py", "x = 1  # noqa: CAN201\n")
     project.write("opt_in.py", CANCEL_WITHOUT_WAIT)
     project.write("gen/a.py", SWALLOW)
+    project.write("gen/pyproject.toml", "{{ not TOML }}")
     project.write("ignored.py", SWALLOW)
     ours = project.check()
     assert [place[-3:] for place in ours.places] == ["301", "501", "101", "101", "002"]

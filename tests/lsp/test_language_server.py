@@ -223,8 +223,19 @@ def test_settings_change(editor, project):
     assert codes(editor.open("src/app.py", DETACH)) == ["CAN101"]
     project.configure("exclude = ['src']")
     editor.expect("src/app.py", [])
-    project.configure("select = ['CAN1']", folder="src")
+    project.configure("")
     editor.expect("src/app.py", ["CAN101"])
+    project.configure("select = ['CAN2']", folder="src")
+    editor.expect("src/app.py", [])
+
+
+def test_installed_and_vendored_code_gets_no_warnings(project):
+    project.configure("exclude = ['vendor']")
+    project.configure("", folder="vendor/lib")
+    with running_editor(project.root) as editor:
+        assert editor.open("vendor/lib/a.py", DETACH) == []
+        assert editor.open("env/lib/site-packages/a.py", DETACH) == []
+        assert codes(editor.open("app.py", DETACH)) == ["CAN101"]
 
 
 def test_wrong_settings_are_shown_until_they_are_mended(editor, project):

@@ -1,6 +1,7 @@
 """The command line's grammar. Flags are spelled as ruff's."""
 
 import os
+import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 
 from cancel_lint import __version__
@@ -96,7 +97,8 @@ def _add_speed_options(check: ArgumentParser) -> None:
 
 
 def _commas(value: str) -> list[str]:
-    if items := [item.strip() for item in value.split(",") if item.strip()]:
+    """A comma between braces belongs to a pattern."""
+    if items := [item.strip() for item in re.split(r",(?![^{]*})", value) if item.strip()]:
         return items
     raise ArgumentTypeError("expected at least one value")
 

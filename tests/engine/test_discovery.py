@@ -64,6 +64,15 @@ def test_exclude(project):
     assert checked(project, "--force-exclude", "api/x_pb2.py", "old.py") == ["old.py"]
 
 
+@pytest.mark.parametrize("pattern", ["gen", "*_pb2.py", "../app/gen", "{gen,x},y", "{root}/app/gen"])
+@pytest.mark.parametrize("cwd", ["app", "[elsewhere]"])
+def test_the_exclude_flag_from_any_folder(project, pattern, cwd):
+    fill(project, "app/a.py", "app/gen/b_pb2.py", "[elsewhere]/c.py")
+    flag = "--exclude", pattern.replace("{root}", str(project.root))
+    for named in (["../app"], ["--force-exclude", "../app/a.py", "../app/gen/b_pb2.py"]):
+        assert [os.path.basename(name) for name in checked(project, *flag, *named, cwd=cwd)] == ["a.py"]
+
+
 def test_force_exclude_skips_what_a_search_skips(project):
     project.configure('exclude = ["templates", "vendor"]')
     project.write("templates/pyproject.toml", "{{ not TOML }}")

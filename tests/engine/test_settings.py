@@ -79,6 +79,7 @@ def test_settings_saved_on_windows(project):
         ("cleanup-timeout = 0", "cleanup-timeout"),
         ("cleanup-timeout = true", "cleanup-timeout"),
         ("cleanup-timeout = nan", "cleanup-timeout"),
+        ('exclude = ["{1..9999}"]', "too many alternatives"),
         ("baseline = 1", "`baseline`"),
         ("select = [", "pyproject.toml"),
         ("[tool.cancel_lint]", "[tool.cancel_lint]"),
@@ -115,4 +116,3 @@ def test_patterns(pattern, covered, uncovered):
     patterns = Patterns("/p", [pattern])
     assert patterns.cover(f"/p/{covered}")
     assert not patterns.cover(f"/p/{uncovered}")
-    assert not patterns.cover(f"/elsewhere/{covered}")

@@ -38,9 +38,15 @@ def parse_arguments(argv: list[str]) -> Namespace:
     server = commands.add_parser("server", help="run the language server")
     server.add_argument("--stdio", action="store_true", help="the only transport; many editors pass this")
 
-    if argv[:1] == ["check"]:  # only the subparser itself can take paths on both sides of a flag
-        return check.parse_intermixed_args(argv[1:], Namespace(command="check"))
-    return parser.parse_args(argv)
+    return _parse_check(check, argv[1:]) if argv[:1] == ["check"] else parser.parse_args(argv)
+
+
+def _parse_check(check: ArgumentParser, argv: list[str]) -> Namespace:
+    """Only the subparser itself can take paths on both sides of a flag, and on 3.11 it then loses `--`."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    arguments = check.parse_intermixed_args(argv[:end], Namespace(command="check"))
+    arguments.paths += argv[end + 1 :]
+    return arguments
 
 
 def _add_file_options(check: ArgumentParser) -> None:
@@ -70,15 +76,15 @@ def _add_actions(check: ArgumentParser) -> None:
     add("--diff", action="store_true", help="print what --fix would change, and write nothing")
     add("--unsafe-fixes", action="store_true", help="include the fixes that take a decision for you")
     add("--add-noqa", action="store_true", help="suppress every finding with a comment")
-    add("--baseline", metavar="FILE", help="report only the findings that FILE does not list")
-    add("--write-baseline", metavar="FILE", help="record the findings in FILE")
+    add("--baseline", type=_path, metavar="FILE", help="report only the findings that FILE does not list")
+    add("--write-baseline", type=_path, metavar="FILE", help="record the findings in FILE")
     add("--prune-baseline", action="store_true", help="remove the baseline's stale entries")
 
 
 def _add_output_options(check: ArgumentParser) -> None:
     add = check.add_argument_group("output").add_argument
     add("--output-format", choices=FORMATS, default="full", help="(default: full)")
-    add("-o", "--output-file", metavar="FILE", help="write the findings here")
+    add("-o", "--output-file", type=_path, metavar="FILE", help="write the findings here")
     add("--statistics", action="store_true", help="print a count for each rule instead of the findings")
     add("-q", "--quiet", action="store_true", help="print no summary and no progress bar")
     add("-e", "--exit-zero", action="store_true", help="exit 0 even if there are findings")
@@ -101,6 +107,13 @@ def _commas(value: str) -> list[str]:
     if items := [item.strip() for item in re.split(r",(?![^{]*})", value) if item.strip()]:
         return items
     raise ArgumentTypeError("expected at least one value")
+
+
+def _path(value: str) -> str:
+    """An unset variable in a script must not switch the flag off."""
+    if not value:
+        raise ArgumentTypeError("expected the path of a file")
+    return value
 
 
 def _jobs(value: str) -> int:

@@ -148,6 +148,8 @@ def _reject_conflicts(arguments: Namespace) -> None:
         for second in others:
             if getattr(arguments, first) and getattr(arguments, second):
                 raise UsageError(f"--{first} cannot be used with --{second}".replace("_", "-"))
+    if len({os.path.abspath(name) for name in (arguments.baseline, arguments.write_baseline) if name}) > 1:
+        raise UsageError("--baseline and --write-baseline name different files")
     if arguments.statistics and arguments.output_format not in ("full", "concise", "json"):
         raise UsageError(f"--statistics cannot be used with --output-format {arguments.output_format}")
 
@@ -173,4 +175,6 @@ def _read_stdin(arguments: Namespace) -> bytes | None:
         return None
     if others := [name for name in arguments.paths if name not in ("-", arguments.stdin_filename)]:
         raise UsageError(f"standard input cannot be checked together with {others[0]}")
+    if not sys.stdin:
+        raise UsageError("standard input is closed")
     return sys.stdin.buffer.read()

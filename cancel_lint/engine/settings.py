@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from typing import Any, NamedTuple
 
 from cancel_lint.analysis.project.options import Options
@@ -84,15 +85,19 @@ def _read_table(path: str) -> dict[str, Any] | None:
 
     with open(path, encoding="utf-8-sig") as file:
         tools = _table(tomllib.loads(file.read()), "tool")
-    if "cancel_lint" in tools:
-        raise UsageError("unknown table [tool.cancel_lint]; write [tool.cancel-lint]")
+    for name in tools:
+        if name != "cancel-lint" and re.fullmatch("cancel.?lint(er)?", name, re.IGNORECASE):
+            raise UsageError(f"unknown table [tool.{name}]; write [tool.cancel-lint]")
     return _table(tools, "cancel-lint") if "cancel-lint" in tools else None
 
 
 def _settings_from(table: dict[str, Any], folder: str | None, overrides: Overrides) -> Settings:
     for key in table:
         if key not in SETTING_NAMES:
-            raise UsageError(f"unknown setting `{key}` in [tool.cancel-lint]{suggestion(key, SETTING_NAMES)}")
+            # ruff's `extend-exclude` is spelt more like `extend-select` than like the one that is meant.
+            meant = plain if (plain := key.removeprefix("extend-")) in SETTING_NAMES else key
+            hint = suggestion(meant, SETTING_NAMES)
+            raise UsageError(f"unknown setting `{key}` in [tool.cancel-lint]{hint}")
     selection = Selection(
         _strings(table, "select") if "select" in table else None,
         _strings(table, "extend-select"),

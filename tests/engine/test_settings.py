@@ -83,6 +83,8 @@ def test_settings_saved_on_windows(project):
         ("baseline = 1", "`baseline`"),
         ("select = [", "pyproject.toml"),
         ("[tool.cancel_lint]", "[tool.cancel_lint]"),
+        ("[tool.CancelLint]", "[tool.CancelLint]"),
+        ("extend-exclude = []", "did you mean `exclude`"),
     ],
 )
 def test_a_bad_setting_is_named(project, settings, named):

@@ -58,6 +58,13 @@ def test_exit_status(project):
     assert project.run("check", "a.py", "--quiet", "b.py").places == ["b.py:7 CAN201"]
 
 
+def test_two_dashes_end_the_flags(project):
+    project.write("--fix.py", SWALLOW)
+    project.write("a.py", DETACH)
+    assert project.check("--", "--fix.py").places == ["--fix.py:7 CAN201"]
+    assert len(project.check("a.py", "-q", "--", "--fix.py").places) == 2
+
+
 def test_version(project):
     assert project.module("cancel_lint", "--version").out == f"cancel-lint {__version__}\n"
 
@@ -69,6 +76,8 @@ def test_version(project):
         ("check --select CAN201,CAN999", "CAN999"),
         ("check --ignore E501", "E501"),
         ("check --select ,", "--select"),
+        ("check --write-baseline=", "--write-baseline"),
+        ("check --baseline a --write-baseline b", "different files"),
         ("check --jobs 0", "--jobs"),
         ("check --output-format xml", "xml"),
         ("check --sel CAN201", "--sel"),
@@ -155,6 +164,8 @@ def test_a_closed_pipe_is_quiet(project):
 def test_closed_streams_still_give_the_status(project):
     project.write("a.py", CLEAN)
     assert project.execute("sh", "-c", '"$@" check >&- 2>&-', "sh", *COMMAND).status == 0
+    run = project.execute("sh", "-c", '"$@" check - <&-', "sh", *COMMAND)
+    assert (run.status, run.err) == (2, "error: standard input is closed\n")
 
 
 def test_a_terminal_that_lacks_a_character(project):

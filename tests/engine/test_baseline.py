@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from scratch_project import BROKEN, CLEAN, DETACH, NO_ENTRY_CHECK, SWALLOW, Project
@@ -112,6 +113,14 @@ def test_branches_merge(adopted):
     commit_with("app/z_last.py")
     adopted.git("merge", "side", "-m", "merge")
     assert adopted.check(*USE) == (0, b"", "")
+
+
+def test_a_baseline_never_replaces_a_pipe_or_device(project):
+    project.write("a.py", SWALLOW)
+    os.mkfifo(pipe := project.root / "known.jsonl")
+    run = project.check(*WRITE)
+    assert (run.status, pipe.is_fifo()) == (2, True)
+    assert "not a regular file" in run.err
 
 
 def test_a_baseline_checked_out_on_windows(adopted):

@@ -45,6 +45,14 @@ def test_a_fix_keeps_mode_and_links_and_replaces_the_file_whole(project):
     assert os.listdir(path.parent) == ["a.py"]
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_fix_by_root_keeps_the_owner(project):
+    path = project.write("a.py", NO_ENTRY_CHECK)
+    os.chown(path, 1234, 5678)
+    project.check("--fix")
+    assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == (CHECKED, 1234, 5678)
+
+
 def test_unsafe_fixes_have_to_be_asked_for(project):
     project.write("a.py", SWALLOW)
     assert project.check("--fix").places == project.check("--unsafe-fixes").places == ["a.py:7 CAN201"]

@@ -105,6 +105,15 @@ def test_a_diff_is_what_fix_would_do(project, way):
     assert path.read_bytes() == saved(CHECKED)
 
 
+@pytest.mark.parametrize("name", [" a.py", '"a\\b".py', "a\tb.py", "é\n.py", "é.py"])
+@pytest.mark.parametrize("tool", ["patch -f -p0 -i", "git apply -p0"])
+def test_a_diff_applies_whatever_the_file_is_called(project, name, tool):
+    project.write(name, NO_ENTRY_CHECK)
+    project.write("fix.patch", project.check("--diff").stdout)
+    project.execute(*tool.split(), "fix.patch")
+    assert project.read(name) == CHECKED
+
+
 def test_a_diff_fails_only_on_changes_and_unreadable_files(project):
     project.write("a.py", SWALLOW)
     assert project.check("--diff") == (0, b"", "")

@@ -128,19 +128,19 @@ class CheckCommand:
             baseline.save()
             self._output.note(f"{name} now lists {counted(len(baseline), 'finding')}.")
             return
-        if self._arguments.diff or not (
-            stale := gate.stale_entries(baseline, self._linter, results, self._folders)
-        ):
+        if self._arguments.diff:
             return
+        stale = gate.stale_entries(baseline, self._linter, results, self._folders)
         amount = counted(len(stale), "stale entry", "stale entries")
         if self._arguments.prune_baseline:
             baseline.remove(stale)
-            baseline.save()
+            baseline.save()  # even with nothing stale, since a merge may have left it unsorted
             self._output.note(f"Removed {amount} from {name}.")
             return
         for entry in stale[:_STALE_ENTRIES_SHOWN]:
             complain("warning", f"stale baseline entry: {entry.code} in {entry.path} {entry.scope}".rstrip())
-        complain("warning", f"{name} has {amount}; --prune-baseline removes what no longer fires")
+        if stale:
+            complain("warning", f"{name} has {amount}; --prune-baseline removes what no longer fires")
 
 
 def _reject_conflicts(arguments: Namespace) -> None:

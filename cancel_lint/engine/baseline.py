@@ -8,6 +8,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable
+from errno import ENOENT
 from typing import NamedTuple, Self
 
 from cancel_lint.engine.errors import UsageError
@@ -45,7 +46,8 @@ class Baseline:
             with open(path, encoding="utf-8-sig") as file:
                 return cls(path, _parse(file))
         except OSError as error:
-            raise UsageError(f"cannot read the baseline {path}: {error.strerror}") from None
+            hint = "; `cancel-lint check --write-baseline FILE` makes one" if error.errno == ENOENT else ""
+            raise UsageError(f"cannot read the baseline {path}: {error.strerror}{hint}") from None
         except ValueError as error:
             raise UsageError(f"the baseline {path} is damaged or unsupported: {error}") from None
 

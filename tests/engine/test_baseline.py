@@ -115,6 +115,19 @@ def test_branches_merge(adopted):
     assert adopted.check(*USE) == (0, b"", "")
 
 
+def test_pruning_sorts_what_a_merge_left(adopted):
+    header, first, second = adopted.read("known.jsonl").splitlines(keepends=True)
+    adopted.write("known.jsonl", header + second + first)
+    assert adopted.check(*USE, "--prune-baseline") == (0, b"", "Removed 0 stale entries from known.jsonl.\n")
+    assert adopted.read("known.jsonl") == header + first + second
+
+
+def test_a_missing_baseline_says_how_to_make_one(project):
+    run = project.check(*USE)
+    assert run.status == 2
+    assert "--write-baseline" in run.err
+
+
 def test_a_baseline_never_replaces_a_pipe_or_device(project):
     project.write("a.py", SWALLOW)
     os.mkfifo(pipe := project.root / "known.jsonl")

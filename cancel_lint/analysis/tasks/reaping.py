@@ -85,7 +85,7 @@ def _is_cancel_helper(call: cst.Call, frame: Frame) -> bool:
 
 
 def is_finished(awaited: cst.BaseExpression, frame: Frame) -> bool:
-    """Under `if task.done():`, or taken from the `done` of `asyncio.wait`."""
+    """Under `if task.done():`, taken from the `done` of `asyncio.wait`, or just given its outcome."""
     name = spelling(awaited)
     if not name or not frame.holds(awaited):
         return False
@@ -100,7 +100,34 @@ def is_finished(awaited: cst.BaseExpression, frame: Frame) -> bool:
         return True
     loop = _loop_binding(awaited, frame)
     taken_from = receiver_of(awaited) if type(awaited) is cst.Call else loop.iter if loop else None
-    return _is_done_set(taken_from, frame)
+    return _is_done_set(taken_from, frame) or _is_resolved(awaited, frame)
+
+
+def _is_resolved(future: cst.BaseExpression, frame: Frame) -> bool:
+    """Whether `set_result` or `set_exception` surely comes first, if only under `if not future.done()`."""
+    body, name = frame.body, spelling(future)
+    once_done = {f"{name}.done()": True}
+    for setter in (*body.attributes.get("set_result", ()), *body.attributes.get("set_exception", ())):
+        if spelling(setter.value) != name or body.order(setter) > body.order(future):
+            continue
+        if body.enclosing(setter, cst.Lambda):
+            continue
+        statement: cst.CSTNode | None = body.enclosing(setter, cst.SimpleStatementLine)
+        branch = body.enclosing(setter, cst.If)
+        if branch and truth(branch.test, lambda atom: once_done.get(spelling(atom))) is False:
+            statement = branch
+        block = body.parent(statement) if statement else None
+        if block and body.encloses(block, future) and not _is_assigned_between(setter, future, frame):
+            return True
+    return False
+
+
+def _is_assigned_between(start: cst.CSTNode, read: cst.BaseExpression, frame: Frame) -> bool:
+    body = frame.body
+    return any(
+        spelling(store.target) == spelling(read) and body.order(start) < body.order(store) < body.order(read)
+        for store in body.find(cst.AssignTarget)
+    )
 
 
 def _is_done_set(node: cst.BaseExpression | None, frame: Frame) -> bool:

@@ -72,3 +72,19 @@ def test_a_bad_setting_is_reported_and_other_plugins_still_run(project):
     assert run.places == ["a.py:1 CAN001"]
     assert "selct" in run.out
     assert "F401" in run.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "places"),
+    [
+        ("--select CAN2", ["a.py:1 CAN001"]),
+        ("--extend-ignore CAN --extend-select CAN201 --select E9", ["a.py:1 CAN001"]),
+        ("--select CAN2 --extend-ignore CAN001", []),
+        ("--select E9", []),
+    ],
+)
+def test_a_narrow_selection_does_not_hide_a_bad_setting(project, flags, places):
+    project.configure("selekt = []")
+    project.write("a.py", SWALLOW)
+    run = flake8(project, *flags.split())
+    assert (run.status, run.places) == (len(places), places)

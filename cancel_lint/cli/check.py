@@ -16,7 +16,7 @@ from cancel_lint.engine import gate
 from cancel_lint.engine.baseline import Baseline
 from cancel_lint.engine.batch import check_files
 from cancel_lint.engine.cache import Cache
-from cancel_lint.engine.discovery import Discovery
+from cancel_lint.engine.discovery import Discovery, absolute
 from cancel_lint.engine.errors import UsageError
 from cancel_lint.engine.files import read_rewritable
 from cancel_lint.engine.linter import Linter
@@ -77,12 +77,12 @@ class CheckCommand:
         )
         if self._stdin is None:
             return discovery.files(arguments.paths or ["."])
-        path = os.path.abspath(arguments.stdin_filename or "-")
+        path = absolute(arguments.stdin_filename or "-")
         return [] if discovery.is_forced_out(path) else [path]
 
     def _load_baselines(self, paths: list[str]) -> dict[Baseline, list[str]]:
         if self._arguments.write_baseline:
-            return {self._linter.start_baseline(os.path.abspath(self._arguments.write_baseline)): paths}
+            return {self._linter.start_baseline(absolute(self._arguments.write_baseline)): paths}
         baselines = gate.baselines_in_use(self._linter, paths, self._folders)
         if self._arguments.prune_baseline and not baselines:
             raise UsageError("--prune-baseline needs --baseline FILE, or the `baseline` setting")
@@ -148,7 +148,7 @@ def _reject_conflicts(arguments: Namespace) -> None:
         for second in others:
             if getattr(arguments, first) and getattr(arguments, second):
                 raise UsageError(f"--{first} cannot be used with --{second}".replace("_", "-"))
-    if len({os.path.abspath(name) for name in (arguments.baseline, arguments.write_baseline) if name}) > 1:
+    if len({absolute(name) for name in (arguments.baseline, arguments.write_baseline) if name}) > 1:
         raise UsageError("--baseline and --write-baseline name different files")
     if arguments.statistics and arguments.output_format not in ("full", "concise", "json"):
         raise UsageError(f"--statistics cannot be used with --output-format {arguments.output_format}")
@@ -161,13 +161,11 @@ def _overrides(arguments: Namespace) -> Overrides:
         tuple(arguments.ignore or ()),
     )
     baseline = arguments.write_baseline or arguments.baseline
-    return Overrides(
-        selection, baseline and os.path.abspath(baseline), arguments.isolated, arguments.ignore_noqa
-    )
+    return Overrides(selection, baseline and absolute(baseline), arguments.isolated, arguments.ignore_noqa)
 
 
 def _named_folders(arguments: Namespace) -> list[str]:
-    return [os.path.abspath(name) for name in arguments.paths or ["."] if os.path.isdir(name)]
+    return [absolute(name) for name in arguments.paths or ["."] if os.path.isdir(name)]
 
 
 def _read_stdin(arguments: Namespace) -> bytes | None:

@@ -27,7 +27,7 @@ class Discovery(NamedTuple):
             raise UsageError(f"no such file or folder: {', '.join(missing)}")
         files: set[str] = set()
         for name in names:
-            path = os.path.abspath(name)
+            path = absolute(name)
             if self.is_forced_out(path):
                 continue
             found = list(self._files_under(path)) if os.path.isdir(path) else [path]
@@ -98,6 +98,15 @@ class Discovery(NamedTuple):
                     self.warn(str(error))
             else:
                 yield path, True
+
+
+def absolute(name: str) -> str:
+    """If a shell reached the working folder through a link, its `$PWD/a.py` is our `a.py`."""
+    path = os.path.join(os.path.abspath(name), "")
+    here, alias = os.getcwd(), os.path.join(os.environ.get("PWD", ""), "")
+    if alias and path.startswith(alias) and os.path.realpath(alias) == here:
+        path = os.path.join(here, path.removeprefix(alias))
+    return os.path.normpath(path)
 
 
 def _is_environment(folder: str) -> bool:

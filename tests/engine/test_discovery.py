@@ -96,6 +96,13 @@ def test_a_missing_path_is_misuse(project):
     assert "absent.py" in run.err
 
 
+def test_a_working_folder_reached_through_a_link(project, tmp_path, monkeypatch):
+    fill(project, "a.py", "gen/b.py")
+    (link := tmp_path / "link").symlink_to(project.root)
+    monkeypatch.setenv("PWD", str(link))
+    assert checked(project, str(link), "a.py", "--exclude", "./gen") == ["a.py"]
+
+
 def test_odd_paths(project):
     names = ["[x]*.py", "café/ü.py", "with space/a b.py", "x.py/inner.py"]
     for name in names:

@@ -180,3 +180,10 @@ def test_fingerprints_are_unique_and_stable(project):
     assert [issue["fingerprint"] for issue in parsed(project, "gitlab")] == now
     results = parsed(project, "sarif")["runs"][0]["results"]
     assert [result["partialFingerprints"]["cancelLint/v1"] for result in results] == now
+
+
+def test_the_checkout_may_be_named_through_a_link(project, tmp_path, monkeypatch):
+    project.write("app/a.py", SWALLOW)
+    (link := tmp_path / "link").symlink_to(project.root)
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(link))
+    assert "file=app/a.py," in project.run("check", "--output-format", "github", cwd="app").out

@@ -38,5 +38,6 @@ Formatter = Callable[[Report], Iterable[str]]
 
 def portable_path(path: str, base: str | None = None) -> str:
     """With forward slashes, and relative to the checkout `base` or else the working folder."""
-    inside = base and path.startswith(os.path.join(base, ""))
-    return shown_path(path, base if inside else None).replace(os.sep, "/")
+    spellings = (base, os.path.realpath(base)) if base else ()
+    around = next((folder for folder in spellings if path.startswith(os.path.join(folder, ""))), None)
+    return shown_path(path, around).replace(os.sep, "/")

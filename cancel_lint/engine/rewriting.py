@@ -14,6 +14,7 @@ from cancel_lint.engine.results import Examiner, Result
 from cancel_lint.engine.selection import UNREADABLE
 from cancel_lint.engine.suppression import suppression_edits
 from cancel_lint.findings import Finding, Fix
+from cancel_lint.rules.catalog import RULES
 
 Plan = Callable[[str, list[Finding]], list[Fix]]  # a file's text and findings to the changes wanted
 
@@ -46,8 +47,18 @@ class Rewriter:
         self.problems: dict[str, str] = {}  # why a file was left as it was
         self._linter = linter
         self._read = read
+        self._faults_to_stay: dict[str, Counter[tuple[str, str]]] = {}
+        self._withheld: set[tuple[str, str]] = set()  # paths and scopes
 
     def rewrite(self, plan: Plan) -> None:
+        """A function in which the changes would trade one fault for another is left as it is."""
+        self._settle(plan)
+        while spoiled := self._spoiled() - self._withheld:
+            self._withheld |= spoiled
+            self._revert({path for path, _ in spoiled})
+            self._settle(plan)
+
+    def _settle(self, plan: Plan) -> None:
         changed: list[str] = []
         for _ in range(_MAX_PASSES):
             # The file may have been saved since it was checked, and edits need the exact text.
@@ -80,8 +91,20 @@ class Rewriter:
         planned = {}
         for path, result in self.results.items():
             if result.answers is not None and (new := self._linter.new_findings(path, result.findings)):
-                planned[path] = plan(self._linter.workspace.text(path) or "", new)
+                wanted = [finding for finding in new if (path, finding.scope) not in self._withheld]
+                planned[path] = plan(self._linter.workspace.text(path) or "", wanted)
         return {path: fixes for path, fixes in planned.items() if fixes}
+
+    def _faults(self, path: str, cured_by: Collection[Fix] = ()) -> Counter[tuple[str, str]]:
+        findings = (finding for finding in self.results[path].findings if finding.fix not in cured_by)
+        return Counter((each.scope, each.code) for each in findings if RULES[each.code].default)
+
+    def _spoiled(self) -> set[tuple[str, str]]:
+        return {
+            (path, scope)
+            for path in self.rewritten
+            for scope, _ in self._faults(path) - self._faults_to_stay[path]
+        }
 
     def _load(self, path: str) -> bool:
         if path in self.originals:
@@ -99,17 +122,22 @@ class Rewriter:
         after, count = apply_fixes(before, fixes)
         if after == before:
             return False
+        if path not in self.rewritten:
+            self._faults_to_stay[path] = self._faults(path, set(fixes))
         self.rewritten[path] = after
         self.changes[path] += count
         self._show(path, after)
         return True
 
     def _abandon(self, problems: dict[str, str]) -> None:
-        for path in problems:
+        self.problems |= problems
+        self._revert(problems)
+
+    def _revert(self, paths: Collection[str]) -> None:
+        for path in paths:
             del self.rewritten[path], self.changes[path]
             self._show(path, self.originals[path])
-        self.problems |= problems
-        self._refresh(problems)
+        self._refresh(paths)
 
     def _show(self, path: str, data: bytes) -> None:
         self._linter.open(path, decode(data))

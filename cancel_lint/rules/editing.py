@@ -3,6 +3,7 @@
 import ast
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, TypeGuard
 
 import libcst as cst
@@ -59,8 +60,27 @@ def _top_level_imports(module: Frame) -> list[ast.Import | ast.ImportFrom]:
 
 
 def _is_only_binding(name: str, frame: Frame) -> bool:
-    bindings = frame.module.scope.bindings.get(name, [])
-    return binding_frame(name, frame) is frame.module and all(bound == bindings[0] for bound in bindings)
+    """A function that opens by repeating the module's import binds nothing new."""
+    home = binding_frame(name, frame)
+    if home is None or (home is not frame.module and not _opens_with_import_of(name, home)):
+        return False
+    bindings = [*frame.module.scope.bindings.get(name, ()), *home.scope.bindings.get(name, ())]
+    return all(bound == bindings[0] for bound in bindings)
+
+
+def _opens_with_import_of(name: str, function: Frame) -> bool:
+    """A later import would leave the name unbound until then."""
+    opening = takewhile(
+        lambda node: isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node),
+        function.scope.node.body,
+    )
+    return any(
+        name == (alias.asname or alias.name) for node in opening for alias in getattr(node, "names", ())
+    )
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _import_edit(frame: Frame, line: str) -> Edit:

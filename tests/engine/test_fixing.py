@@ -179,3 +179,31 @@ def test_fixes_that_never_settle_are_abandoned(project, rewriter):
     assert project.read("a.py") == NO_ENTRY_CHECK
     assert [finding.span.line for result in rewriter.results.values() for finding in result.findings] == [5]
     assert rewriter.problems
+
+
+def test_a_function_whose_fix_would_bring_a_new_finding_is_left_alone(project):
+    futile = (
+        "async def close(link):\n"
+        "    try:\n"
+        "        await link.flush()\n"
+        "    except BaseException:\n"
+        "        pass\n"
+        "    finally:\n"
+        "        if link.is_closed:\n"
+        "            return\n"
+    )
+    path = project.write("a.py", f"{SWALLOW}\n\n{futile}")
+    status, _, errors = project.check("--fix", "--unsafe-fixes")
+    assert (status, errors.splitlines()[0]) == (1, "Fixed 1 finding.")
+    assert path.read_text().endswith(futile)
+    assert "raise" in path.read_text()
+
+
+def test_a_fix_uses_an_import_that_the_function_repeats(project):
+    path = project.write(
+        "a.py",
+        "import asyncio\n\n\nasync def f(link):\n    import asyncio\n\n"
+        "    try:\n        await link.flush()\n    except BaseException:\n        pass\n",
+    )
+    assert project.check("--fix", "--unsafe-fixes").status == 0
+    assert "except asyncio.CancelledError:" in path.read_text()

@@ -47,6 +47,7 @@ async def cleanup(step: Step, *, timeout: float) -> bool:
         raise
     finally:
         caller.cleanup = None
+        delivery.repay_if_passed_on(caller)
         delivery.request_review_if_due(caller)
         caller.release_if_idle()
 

@@ -1,8 +1,9 @@
 """Turning a marked region into one `CancelledError` in each of its tasks.
 
-`Task.cancel()` is called only from loop callbacks, while the task is suspended. Called from inside the
+`Task.cancel()` is called from loop callbacks, while the task is suspended. Called from inside the
 task it would stay pending, and before Python 3.13 `uncancel()` cannot take that back. So whatever may
 make a delivery due asks for a review, and the review decides from the state that it finds.
+`repay_if_passed_on` is the one exception.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ from cancel_lint.runtime import grace
 from cancel_lint.runtime.events import EventKind, NodeKind, emit_in, observers
 from cancel_lint.runtime.hosts import Debt, Host, find_host
 from cancel_lint.runtime.loops import post
-from cancel_lint.runtime.task_internals import cancel_in_flight, is_from_anyio, waiter_of
-from cancel_lint.runtime.unwinding import ErrorArgs
+from cancel_lint.runtime.task_internals import awaiters_of, cancel_in_flight, is_from_anyio, waiter_of
+from cancel_lint.runtime.unwinding import ErrorArgs, cancellation_being_handled
 
 _MESSAGE = "cancelled by a scope"
 
@@ -83,6 +84,20 @@ def keep_for_later(host: Host, floor: int, error: asyncio.CancelledError) -> Non
         owe(host, floor, error.args)
     else:
         host.is_delivered = False
+
+
+def repay_if_passed_on(host: Host) -> None:
+    """From inside the task, which may now return without another suspension."""
+    # Q: Why not leave this to the review?
+    # A: `await child` hands the parent's cancellation to the child, and if the child returns it is gone.
+    #    A pending cancel ends the child as cancelled. The child cannot withdraw its parent's request.
+    task, debt = host.task, host.debt
+    if task is None or debt is None or debt.args == (_MESSAGE,):  # `_deliver_if_refused` sees to our own
+        return
+    if any(
+        parent.cancelling() and cancellation_being_handled(parent) is None for parent in awaiters_of(task)
+    ):
+        _repay(host, task, debt)
 
 
 def note_displacement(host: Host, unwinding: ErrorArgs | None) -> None:

@@ -13,6 +13,12 @@ def waiter_of(task: asyncio.Task[Any]) -> asyncio.Future[Any] | None:
     return getattr(task, "_fut_waiter", None)
 
 
+def awaiters_of(task: asyncio.Task[Any]) -> list[asyncio.Task[Any]]:
+    """The tasks that are suspended in `await task`."""
+    owners = (getattr(callback, "__self__", None) for callback, _ in getattr(task, "_callbacks", None) or ())
+    return [owner for owner in owners if isinstance(owner, asyncio.Task) and waiter_of(owner) is task]
+
+
 def has_pending_cancel(task: asyncio.Task[Any]) -> bool:
     """Whether a `Task.cancel()` found nothing to cancel, and waits for the task's next step."""
     return getattr(task, "_must_cancel", False)

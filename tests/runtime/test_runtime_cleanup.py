@@ -202,3 +202,48 @@ def test_work_on_a_closed_loop_is_no_longer_running():
         return stats()["abandoned"]
 
     assert asyncio.run(main()) == stats()["abandoned"] + 1
+
+
+@on_loops
+async def test_a_cancellation_passed_to_a_child_in_its_last_cleanup_comes_back_to_the_parent():
+    seen = []
+
+    async def cancel_parent():
+        await ticks()
+        task.cancel()
+        await note(seen, 0)
+
+    async def child():
+        await cleanup(cancel_parent(), timeout=LONG)
+        await cleanup(note(seen, 1), timeout=LONG)
+        seen.append("child returns")
+
+    async def parent():
+        await create_task(child())
+        seen.append("too far")
+
+    task = create_task(parent())
+    assert await ends_cancelled(task) and task.cancelling() == 1
+    assert seen == [0, 1, "child returns"]
+
+
+@on_loops
+async def test_a_childs_own_timeout_during_cleanup_does_not_cancel_it_under_an_unwinding_parent():
+    seen = []
+
+    async def child():
+        async with asyncio.timeout(0.001):
+            await cleanup(note(seen, "tidied"), timeout=LONG)
+        await sleep(0)
+        return "result"
+
+    async def parent():
+        try:
+            await sleep(LONG)
+        finally:
+            seen.append(await create_task(child()))
+
+    task = await start(parent())
+    task.cancel()
+    assert await ends_cancelled(task)
+    assert seen == ["tidied", "result"]

@@ -69,11 +69,6 @@ def apply_suppressions(text: str, findings: list[Finding], codes: frozenset[str]
     return sorted((f for f in findings if not is_suppressed(f)), key=lambda finding: finding.span[:2])
 
 
-def suppression_edit(text: str, finding: Finding) -> Edit:
-    """The edit that adds the finding's code to its line's `noqa` comment, or writes that comment."""
-    return suppression_edits(text, [finding])[0]
-
-
 def suppression_edits(text: str, findings: list[Finding]) -> list[Edit]:
     """One edit for each line that needs a comment, or a longer one."""
     comments = Comments(text)

@@ -32,6 +32,15 @@ _TIMED = (
     *("aiohttp.ClientResponse()", "httpx", "openai.", "anthropic.", "aiosmtplib."),
     *each("aiomqtt.Client().{}", "publish subscribe unsubscribe __aexit__"),
 )
+# Closing a client of these only drops its HTTP or gRPC connections.
+_CLOSING_AT_ONCE = (
+    "aioboto3.",
+    "aiobotocore.",
+    "azure.cosmos.",
+    "elasticsearch.",
+    "qdrant_client.",
+    "weaviate.",
+)
 _WEBSOCKET_CLOSE = re.compile(r"websockets\.[\w.]*(connect|Connection|WebSocket\w*Protocol)\(\)\.close")
 
 
@@ -43,8 +52,9 @@ def is_prompt(callee: External, call: cst.Call | None = None) -> bool:
     settings = [call, callee.made_by.node if callee.made_by else None]
     if _WEBSOCKET_CLOSE.fullmatch(name):
         return not _is_switched_off("close_timeout", settings)
-    is_closing = name.endswith((".close", ".aclose"))
-    return name.startswith(_TIMED) and (is_closing or not _is_switched_off("timeout", settings))
+    if name.endswith((".close", ".aclose")):
+        return name.startswith((*_TIMED, *_CLOSING_AT_ONCE))
+    return name.startswith(_TIMED) and not _is_switched_off("timeout", settings)
 
 
 def _is_switched_off(keyword: str, calls: list[cst.BaseExpression | None]) -> bool:

@@ -26,6 +26,7 @@ from cancel_lint.analysis.code.syntax import (
     spelling,
 )
 from cancel_lint.analysis.code.values import Code, External, Function, Instance, Parameter, Value
+from cancel_lint.analysis.control.flags import NO_FLAGS, Flags, can_run, flags_of
 from cancel_lint.analysis.control.scopes import is_shield, scopes_entered
 from cancel_lint.analysis.tasks.reaping import is_finished
 
@@ -167,12 +168,12 @@ class WaitSearch:
             if parameter.default
             and (call is None or is_constant(given_for(parameter, call, callee) or _NONE, "None"))
         )
-        return self._deeper(lambda: _remembered_search(callee.frame, self, unset))
+        return self._deeper(lambda: _remembered_search(callee.frame, self, unset, flags_of(call, callee)))
 
-    def search_function(self, function: Frame, unset: Unset) -> Witness | bool:
+    def search_function(self, function: Frame, unset: Unset, flags: Flags) -> Witness | bool:
         scope = function.scope
         if any(
-            waits_in(wrapper) and not _remembered_search(wrapper, self, None)
+            waits_in(wrapper) and not _remembered_search(wrapper, self, None, NO_FLAGS)
             for wrapper in _wrappers_of(function)
         ):
             return False  # a decorator covers the whole call
@@ -185,7 +186,8 @@ class WaitSearch:
             return False
         if not function.is_readable():
             return True
-        return _first(self.find(wait, function, None, unset) or False for wait in waits_in(function))
+        waits = (wait for wait in waits_in(function) if can_run(wait, function, flags))
+        return _first(self.find(wait, function, None, unset) or False for wait in waits)
 
     def _manager(self, item: cst.WithItem, frame: Frame, unset: Unset) -> Witness | bool:
         manager = item.item
@@ -222,8 +224,8 @@ _NONE = cst.Name("None")
 
 
 @remembered(on_recursion=False)
-def _remembered_search(function: Frame, search: WaitSearch, unset: Unset) -> Witness | bool:
-    return search.search_function(function, unset)
+def _remembered_search(function: Frame, search: WaitSearch, unset: Unset, flags: Flags) -> Witness | bool:
+    return search.search_function(function, unset, flags)
 
 
 def _first(verdicts: Iterable[Witness | bool]) -> Witness | bool:

@@ -161,8 +161,8 @@ def is_entered_around_a_wait(manager: Frame) -> bool:
     return False
 
 
-def properties(instance: Instance, name: str) -> list[Function]:
+def properties(instance: Instance, name: str, decorator: str = "property") -> list[Function]:
     scopes = (child for cls in lineage(instance.frame) for child in cls.scope.children if child.name == name)
-    return [
-        Function(instance.frame.program.frame(s), instance) for s in scopes if s.is_decorated("property")
-    ][:1]
+    return [Function(instance.frame.program.frame(s), instance) for s in scopes if s.is_decorated(decorator)][
+        :1
+    ]

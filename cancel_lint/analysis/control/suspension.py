@@ -53,7 +53,7 @@ def is_driven(generator: Frame) -> bool:
         text = decorator.frame.scope.text if type(decorator) is Function else getattr(decorator, "name", "")
         if re.search("context_?manager|fixture|as_safe_channel|hookimpl|context_teardown", text):
             return True
-    return False
+    return generator.scope.is_decorated("contextmanager", "asynccontextmanager")
 
 
 def may_suspend(awaited: cst.BaseExpression, frame: Frame) -> bool:

@@ -18,7 +18,7 @@ _GROUP_SPAWNS = ("create_task", "start_soon", "start")
 _BARE_EXCEPT = re.compile(r"except[\s\\]*:")
 _WAIT = re.compile(r"\bawait\b|\basync\s+(?:with|for)\b")
 _JUMP = re.compile(r"\b(?:return|break|continue|raise)\b")
-_EXIT_VERDICT = re.compile(r"\braise +\w|\breturn +(?!None\b|False\b)\S")
+_EXIT_VERDICT = re.compile(r"\braise[ (\[]+[^\s#]|\breturn +(?!None\b|False\b)\S")
 # A spawn that is awaited on the spot, or the definition of a wrapper.
 _SETTLED = re.compile(r"\s*(?:(?:[\w.]+ = )?await +[\w.]*|def +|async def +)")
 _USED = re.compile(r"\)\s*[.(\[]")  # what is awaited is then not the task itself

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from cancel_lint.findings import Span
@@ -147,7 +148,7 @@ class Scope:
         found = defaultdict(list)
         for node in self.expressions:
             if type(node) is ast.Call:
-                for part in (node.func, *node.args[:2]):
+                for part in chain.from_iterable(map(_choices, (node.func, *node.args[:2]))):
                     if name := getattr(part, "attr", None) or getattr(part, "id", None):
                         found[name].append(part)
         return dict(found)
@@ -280,6 +281,18 @@ class Scope:
                         if isinstance(part, ast.NamedExpr):
                             bind(part.target, Assigned(part.value, self))
         return dict(found)
+
+
+def _choices(node: ast.expr) -> list[ast.expr]:
+    """`a` and `b`, for `a or b` and the like."""
+    match node:
+        case ast.NamedExpr():
+            return _choices(node.value)
+        case ast.IfExp():
+            return _choices(node.body) + _choices(node.orelse)
+        case ast.BoolOp():
+            return [choice for value in node.values for choice in _choices(value)]
+    return [node]
 
 
 Binding = Imported | Assigned | Declared | Argument | Scope

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import libcst as cst
 
-from cancel_lint.analysis.code.calls import as_functions, with_arguments
+from cancel_lint.analysis.code.calls import as_functions, callees, with_arguments
 from cancel_lint.analysis.code.configured import is_configured
 from cancel_lint.analysis.code.library import GROUPS, LOOP, PARTIAL, SPAWNS
 from cancel_lint.analysis.code.names import decorators, is_external, resolve, type_names
 from cancel_lint.analysis.code.program import Frame, remembered
 from cancel_lint.analysis.code.syntax import argument, guards, last_name, spelling, targets_of
 from cancel_lint.analysis.code.values import External, Instance
+from cancel_lint.analysis.control.flags import can_run, flags_of
 from cancel_lint.analysis.project.mentions import SEEDS
 from cancel_lint.analysis.tasks.handles import Act, Trail, Use, is_scheduler, trail_from
 from cancel_lint.analysis.tasks.owners import OWNING, is_reached
@@ -74,16 +75,33 @@ def _spawn_at(frame: Frame, call: cst.Call) -> Spawn | None:
     if spelling(call.func) == "map":
         return Spawn(call, frame, call) if call.args and _is_spawner(call.args[0].value, frame) else None
     if _is_spawner(call.func, frame):
-        is_wrapping = last_name(call.func) == "ensure_future" and is_external(
-            argument(call, 0), frame, _FUTURES
-        )
+        is_wrapping = last_name(call.func) == "ensure_future" and _is_future(argument(call, 0), frame)
         return None if is_wrapping else Spawn(call, frame, call)
     for wrapper in _wrappers(call.func, frame):
         handle = frame.body.parent(call) if wrapper.scope.is_async else call
-        if handle is call or type(handle) is cst.Await:
+        if (handle is call or type(handle) is cst.Await) and not _is_told_not_to_spawn(wrapper, call, frame):
             positions = set(_handovers(wrapper))
             return Spawn(call, frame, handle, positions.pop() if len(positions) == 1 else None)
     return None
+
+
+def _is_future(awaitable: cst.BaseExpression | None, frame: Frame) -> bool:
+    """Also from a plain function that returns nothing else, however vaguely it is annotated."""
+    makers = [each.frame for each in callees(awaitable, frame)] if type(awaitable) is cst.Call else []
+    results = [
+        (maker, result) for maker in makers if not maker.scope.is_async for result in maker.scope.results
+    ]
+    if results and all(is_external(maker.expression(result), maker, _FUTURES) for maker, result in results):
+        return True
+    return is_external(awaitable, frame, _FUTURES)
+
+
+def _is_told_not_to_spawn(wrapper: Frame, call: cst.Call, frame: Frame) -> bool:
+    return any(
+        not any(can_run(spawn.call, wrapper, flags_of(call, callee)) for spawn in spawns_in(wrapper))
+        for callee in callees(call, frame)
+        if callee.frame is wrapper
+    )
 
 
 def spawn_at(call: cst.Call, frame: Frame) -> Spawn | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 import libcst as cst
@@ -233,8 +234,8 @@ class Reach:
         return not any(guards(write.node, frame.body)) and not cleanup_clause(write.node, frame.body)
 
     def _is_made_in_worker(self, made_by: Code | None) -> bool:
-        if made_by is None or last_name(getattr(made_by.node, "func", None)) == "copy":
-            return False
+        if made_by is None or last_name(getattr(made_by.node, "func", None)) in ("copy", "Context"):
+            return False  # an empty one is meant to be empty
         return made_by.frame in self._queue or any(made_by.node in tree for tree in self._lambdas)
 
     def _read_library(self, name: str, where: Code) -> None:
@@ -280,7 +281,8 @@ class Reach:
         self, holder: cst.BaseExpression, name: str, is_store: bool, node: cst.CSTNode, frame: Frame
     ) -> None:
         is_own = spelling(holder) == frame.scope.receiver
-        if not (is_own or frame.vocabulary.has_thread_locals or frame.program.options.context_readers):
+        is_suspect = frame.vocabulary.has_thread_locals or name in _properties_beside_variables(frame.module)
+        if not (is_own or is_suspect or frame.program.options.context_readers):
             return  # resolving every object would mean reading the module of every type
         values = resolve(holder, frame)
         if is_configured(values, frame, frame.program.options.context_readers):
@@ -295,9 +297,21 @@ class Reach:
                     self._reads.setdefault(
                         key, Read(what, node, frame, is_copyable=False, is_thread_local=True)
                     )
-            if type(value) is Instance and not is_store:
-                for getter in properties(value, name):
-                    self._enter(getter, [], None)
+            if type(value) is Instance:
+                for accessor in properties(value, name, "setter" if is_store else "property"):
+                    self._enter(accessor, [], None)
+
+
+@remembered(on_recursion=frozenset())
+def _properties_beside_variables(module: Frame) -> frozenset[str]:
+    """The names of the properties in the project's files that make a `ContextVar`."""
+    texts = map(module.program.workspace.text, module.layout.files_mentioning("ContextVar"))
+    return frozenset(name for text in (module.outline.text, *texts) if text for name in _property_names(text))
+
+
+@lru_cache(maxsize=256)
+def _property_names(text: str) -> list[str]:
+    return re.findall(r"@property\s+def +(\w+)", text) if "ContextVar" in text else []
 
 
 def _identity(value: Value) -> Hashable:

@@ -38,6 +38,8 @@ from cancel_lint.analysis.threads.logging_hooks import logging_hooks
 MAX_FUNCTIONS = 100
 MAX_MODULES = 12
 
+_PROPERTY = re.compile(r"@property\s+def +(\w+)((?s:.)*?)(?=@|\bdef |\Z)")
+_VARIABLE_READ = re.compile(r"\.get\(\s*(?:None\s*)?\)")  # a mapping's `get` takes a key
 _EVERY_VARIABLE = "*"
 _CONTEXT_RUN = "contextvars.Context().run"
 _RUNNERS = each("{}", "asyncio.run anyio.run trio.run uvloop.run asyncio.Runner().run") | {
@@ -281,7 +283,7 @@ class Reach:
         self, holder: cst.BaseExpression, name: str, is_store: bool, node: cst.CSTNode, frame: Frame
     ) -> None:
         is_own = spelling(holder) == frame.scope.receiver
-        is_suspect = frame.vocabulary.has_thread_locals or name in _properties_beside_variables(frame.module)
+        is_suspect = frame.vocabulary.has_thread_locals or name in _getter_properties(frame.module)
         if not (is_own or is_suspect or frame.program.options.context_readers):
             return  # resolving every object would mean reading the module of every type
         values = resolve(holder, frame)
@@ -303,15 +305,15 @@ class Reach:
 
 
 @remembered(on_recursion=frozenset())
-def _properties_beside_variables(module: Frame) -> frozenset[str]:
-    """The names of the properties in the project's files that make a `ContextVar`."""
-    texts = map(module.program.workspace.text, module.layout.files_mentioning("ContextVar"))
-    return frozenset(name for text in (module.outline.text, *texts) if text for name in _property_names(text))
+def _getter_properties(module: Frame) -> frozenset[str]:
+    """The names of the project's properties that may be a front for a `ContextVar`."""
+    texts = map(module.program.workspace.text, module.layout.files_mentioning("@property"))
+    return frozenset(name for text in (module.outline.text, *texts) for name in _getters_in(text or ""))
 
 
-@lru_cache(maxsize=256)
-def _property_names(text: str) -> list[str]:
-    return re.findall(r"@property\s+def +(\w+)", text) if "ContextVar" in text else []
+@lru_cache(maxsize=4096)
+def _getters_in(text: str) -> list[str]:
+    return [found[1] for found in _PROPERTY.finditer(text) if _VARIABLE_READ.search(found[2])]
 
 
 def _identity(value: Value) -> Hashable:

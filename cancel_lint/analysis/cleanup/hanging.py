@@ -77,6 +77,9 @@ class HangSearch(WaitSearch):
         name = last_name(call.func)
         if name == "run_in_executor":
             return _is_local_work(argument(call, 1), frame)
+        is_offloader = name == "run_in_threadpool" or name in frame.vocabulary.words["thread"]
+        if is_offloader and _is_local_work(argument(call, 0), frame):
+            return True
         if (
             name in ("aclose", "send_eof")
             and self._behind_shield is not self

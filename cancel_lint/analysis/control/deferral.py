@@ -4,6 +4,7 @@ from itertools import chain
 
 import libcst as cst
 
+from cancel_lint.analysis.code.names import binding_frame
 from cancel_lint.analysis.code.program import Frame, remembered
 from cancel_lint.analysis.code.syntax import alias_of, cleanup_clause, last_name, spelling, targets_of
 from cancel_lint.analysis.control.catching import Takes, is_cancellation, taken_by
@@ -16,6 +17,9 @@ def is_raised_later(clause: cst.CSTNode, last: cst.CSTNode, known: dict[str, Fac
     saved = {name for name, fact in known.items() if fact is Fact.CANCELLATION}
     if type(clause) is cst.ExceptHandler:
         saved = (saved | _saved_on_any_path(clause, frame)) - {alias_of(clause)}  # Python unbinds that one
+    homes = ((name, binding_frame(name, frame)) for name in saved & frame.scope.outer_names)
+    if any(home and home.is_readable() and name in _raises_by_name(home) for name, home in homes):
+        return True  # by the function around this one
     again = (node for name in saved for node in raises.get(name, ()))
     anew = (
         node

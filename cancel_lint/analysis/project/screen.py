@@ -69,7 +69,7 @@ class Screen:
     def _confirms(self, trigger: Trigger, scope: Scope) -> bool:
         match trigger:
             case "catch" | "cleanup":
-                return scope.is_function and self._may_meet_cancellation(trigger, scope)
+                return self._may_meet_cancellation(trigger, scope)
             case "spawn":
                 return not self._words["spawn"].isdisjoint(scope.calls)
             case "thread":
@@ -120,7 +120,7 @@ class Screen:
         wanted = _WAIT if trigger == "cleanup" else _JUMP
         if isinstance(node, ast.Try | ast.TryStar):
             return bool(node.finalbody and wanted.search(scope.outline.lines_of(node.finalbody)))
-        if isinstance(node, ast.With):
+        if isinstance(node, ast.With | ast.AsyncWith):
             return trigger == "catch" and self._names_cancellation(
                 scope, [item.context_expr for item in node.items]
             )

@@ -129,6 +129,7 @@ class Group(WaitingScope):
             if not region.members and not self._unbegun:
                 self._last = task
                 task.add_done_callback(self._forget_last)
+            host.task = task = None  # the task keeps its error, whose traceback holds both
 
     def _forget_unbegun(self, task: asyncio.Task[Any]) -> None:
         """The task was cancelled before its first step."""

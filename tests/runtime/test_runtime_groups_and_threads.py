@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
 import threading
+import weakref
 from asyncio import CancelledError, create_task, sleep
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
@@ -292,3 +294,24 @@ async def test_an_executor_that_shuts_down_is_an_error_and_not_a_cancellation():
         for call in (queued, to_thread(lambda token: 1, token=scope.token, executor=pool)):
             with pytest.raises(RuntimeError, match="shut"):
                 await call
+
+
+@on_loops
+async def test_a_cancelled_tree_is_freed_without_the_collector():
+    tasks = weakref.WeakSet()
+
+    async def node(depth):
+        tasks.add(asyncio.current_task())
+        async with Group() as group:
+            group.create_task(node(depth - 1) if depth else asyncio.Event().wait())
+
+    gc.disable()
+    try:
+        async with Group() as root:
+            root.create_task(node(2))
+            await until(lambda: len(tasks) == 3)
+            root.cancel()
+        await ticks()
+        assert len(tasks) == 0
+    finally:
+        gc.enable()

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+
+from cancel_lint.analysis.project.text_memo import remembered_by_text
 
 # The library names that the rules start from, by topic.
 SEEDS = {
@@ -61,7 +62,7 @@ def mentions(text: str, word: str) -> list[int]:
     return list(occurrences(text, word)) if word in text else []
 
 
-@lru_cache(maxsize=20_000)
+@remembered_by_text
 def seed_mentions(text: str) -> dict[str, list[int]]:
     found = {}
     for stem, words in _STEMS.items():

@@ -1,11 +1,11 @@
 """Finds, in one file's text, the names that it gives to triggers: aliases, wrappers and helpers."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from cancel_lint.analysis.project.mentions import ALL_SEEDS, SEEDS, import_alias, mentions, seed_mentions
-from cancel_lint.analysis.project.wrappers import WRAPPER_TESTS, FunctionText, enclosing_functions
+from cancel_lint.analysis.project.text_memo import remembered_by_text
+from cancel_lint.analysis.project.wrappers import WRAPPER_TESTS, FunctionText, enclosing_functions, is_wrapper
 
 Entries = frozenset[str]  # each is "topic:word"
 
@@ -45,7 +45,7 @@ class _StandIn(NamedTuple):
     is_exported: bool = True
 
 
-@lru_cache(maxsize=8192)
+@remembered_by_text
 def stand_ins(text: str, inherited: Entries) -> tuple[Entries, Entries]:
     """The entries that hold in the file, and those of them that its importers get."""
     exported = set(inherited | _marks(text))
@@ -62,14 +62,14 @@ def stand_ins(text: str, inherited: Entries) -> tuple[Entries, Entries]:
     return frozenset(exported | private), frozenset(exported)
 
 
-@lru_cache(maxsize=8192)
+@remembered_by_text
 def _marks(text: str) -> Entries:
     found = {mark for mark, words in _MARKS.items() if any(word in text for word in words)}
     has_local = "threading" in text and _THREAD_LOCAL.search(text)
     return frozenset(found | {"mark:ambient", "mark:local"} if has_local else found)
 
 
-@lru_cache(maxsize=8192)
+@remembered_by_text
 def _stand_ins_for(text: str, entry: str) -> frozenset[_StandIn]:
     topic, _, word = entry.removeprefix("awaited-").partition(":")
     found = set()
@@ -90,11 +90,7 @@ def _stand_ins_for(text: str, entry: str) -> frozenset[_StandIn]:
             found.add(alias)
         if is_called and topic in WRAPPER_TESTS:
             functions.update(enclosing_functions(text, at))
-    wrappers = [
-        each
-        for each in functions
-        if each.name.strip("_") and each.name[:2] != "__" and WRAPPER_TESTS[topic](each, word)
-    ]
+    wrappers = [each for each in functions if is_wrapper(each, topic, word)]
     if len(wrappers) <= MAX_WRAPPERS_OF_ONE or word in ALL_SEEDS:
         for wrapper in wrappers:
             kind = "awaited-spawn" if topic == "spawn" and wrapper.is_async else topic

@@ -83,9 +83,7 @@ class Lexicon:
         """Most keystrokes change nothing that other files can see, and then all else still holds."""
         self._imports.pop(path, None)
         before = self._known.pop(path, {})
-        if path.endswith("__init__.py") or any(
-            self._of(path, *key)[1:] != before[key][1:] for key in sorted(before)
-        ):
+        if any(self._of(path, *key)[1:] != before[key][1:] for key in sorted(before)):
             self.clear()
 
     def _of(self, path: str, depth: int, configured: str) -> Known:

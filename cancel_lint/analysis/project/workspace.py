@@ -10,6 +10,7 @@ from zlib import adler32, crc32
 
 from cancel_lint.analysis.project.layout import AS_BASE
 from cancel_lint.analysis.project.stand_ins import Entries
+from cancel_lint.analysis.project.text_memo import forget_text, remembered_by_text
 from cancel_lint.analysis.project.vocabulary import Known, Lexicon
 from cancel_lint.analysis.source.decoding import read_source
 from cancel_lint.analysis.source.parsing import UnreadableError
@@ -57,10 +58,13 @@ class Workspace:
         else:
             self._overlays[path] = text
         if (after := self.peek(path)) != before:
+            if before is None or after is None:
+                self._lexicon.clear()  # an `__init__.py` makes a package by being there
             self._lexicon.note_edit(path)
             for search in list(self._searches):
                 if _contains(before, search.word) != _contains(after, search.word):
                     del self._searches[search]
+            forget_text(before)
 
     @contextmanager
     def reading(self, path: str, text: str) -> Iterator[None]:
@@ -83,7 +87,7 @@ class Workspace:
 
     def forget(self, path: str) -> None:
         """The file has been changed, created or deleted."""
-        self._texts.pop(path, None)
+        forget_text(self._texts.pop(path, None))
         for remembered in (self._listings, self._trees, self._roots, self._searches, self._lexicon):
             remembered.clear()
 
@@ -189,7 +193,7 @@ def _contains(text: str | None, word: str) -> bool:
     return text is not None and word in text
 
 
-@lru_cache(maxsize=32768)
+@remembered_by_text
 def _bases_and_aliases(text: str) -> str:
     """A hundredth of the text, for the many searches for subclasses."""
     renamed = (text[max(match.start() - 80, 0) : match.start()] for match in re.finditer(" as [A-Z_]", text))

@@ -163,3 +163,10 @@ WRAPPER_TESTS: dict[str, Callable[[FunctionText, str], bool]] = {
     "scope": _opens_for_caller,
     "runtime": _opens_for_caller,
 }
+
+
+@lru_cache(maxsize=256)  # an edit leaves most functions as they were
+def is_wrapper(function: FunctionText, topic: str, word: str) -> bool:
+    return (
+        bool(function.name.strip("_")) and function.name[:2] != "__" and WRAPPER_TESTS[topic](function, word)
+    )

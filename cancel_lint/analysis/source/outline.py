@@ -162,6 +162,25 @@ class Scope:
             yield child
             yield from child.descendants()
 
+    def shift(self, lines: int) -> None:
+        """An edit above has moved this definition down by that many lines."""
+        if lines:
+            for node in self._located_nodes:
+                node.lineno += lines
+                node.end_lineno += lines
+
+    @cached_property
+    def _located_nodes(self) -> list[Any]:
+        return [node for node in ast.walk(self.node) if hasattr(node, "lineno")]
+
+    def move_under(self, parent: Scope) -> None:
+        """Join the outline of an edited file, and forget what depends on the place in it."""
+        self.parent, self.outline = parent, parent.outline
+        for name in ("lines", "qualified_name", "receiver"):
+            vars(self).pop(name, None)
+        for child in vars(self).get("children", ()):
+            child.move_under(self)
+
     def innermost_at(self, line: int) -> Scope:
         before = bisect_right(self.children, line, key=lambda child: child.lines.start)
         if before and line in (child := self.children[before - 1]).lines:
@@ -303,7 +322,8 @@ class Outline:
         self.path = path
         self.text = text
         self.lines = text.split("\n")
-        self._parsed_lines = self.lines if parsed_text == text else parsed_text.split("\n")
+        self.is_masked = parsed_text != text
+        self._parsed_lines = parsed_text.split("\n") if self.is_masked else self.lines
         self.top = Scope(tree, None, self)
         self.parsed: dict[object, Any] = {}  # CSTs of parts of this file, for later checks to reuse
         self.blocks: dict[str, Any] = {}  # the CSTs of bodies again, by their text

@@ -4,6 +4,7 @@ import ast
 
 from cancel_lint.analysis.source.outline import Outline
 from cancel_lint.analysis.source.parsing import parse_outline
+from cancel_lint.analysis.source.reparsing import reparse
 
 # Trees take about a kilobyte a line. Files come package by package, so old ones are rarely needed again.
 LINES_KEPT = 50_000
@@ -22,7 +23,8 @@ class OutlineCache:
         """Raises `UnreadableError` if the text is not Python."""
         outline = self._by_path.get(path)
         if outline is None or outline.text != text:
-            outline = Outline(path, text, *((tree, text) if tree else parse_outline(text)))
+            edited = reparse(outline, text) if outline and not tree else None
+            outline = edited or Outline(path, text, *((tree, text) if tree else parse_outline(text)))
         if path in self._evicted:
             self._evicted.remove(path)
             self._room = min(self._room + len(outline.lines), MAX_LINES_KEPT)

@@ -54,6 +54,15 @@ def parse_outline(text: str) -> tuple[ast.Module, str]:
     return tree, parsed
 
 
+def parse_as_it_is(text: str) -> ast.Module | None:
+    """The `ast` of a text, or None if this interpreter rejects it."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return _tree(text)
+        except _REJECTIONS:
+            return None
+
+
 def parse_block(text: str) -> "libcst.Module":
     """Parse statements cut from a file that `parse_outline` has accepted."""
     import libcst

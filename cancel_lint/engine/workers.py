@@ -8,8 +8,8 @@ import multiprocessing
 import signal
 import sys
 from collections import deque
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 
 from cancel_lint.analysis.source.parsing import UnreadableError
@@ -39,7 +39,8 @@ class _Worker:
         self._process = context.Process(
             target=_serve, args=(far_end, self.pipe, self._overrides), daemon=True
         )
-        self._process.start()
+        with _interrupts_deferred():
+            self._process.start()
         far_end.close()
 
     def stop(self) -> int | None:
@@ -97,6 +98,19 @@ def _receive(linter: Linter, worker: _Worker) -> list[tuple[str, Result]]:
     cause = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
     path, error = worker.batch[0], UnreadableError(f"the process that was checking it died ({cause})")
     return [(path, Result(linter.failure(path, error).findings, None))]
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """A Ctrl-C in the middle of a fork is lost, or prints a traceback from the new process."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve(pipe: Connection, parents_end: Connection, overrides: Overrides) -> None:

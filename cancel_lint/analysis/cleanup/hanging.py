@@ -264,11 +264,12 @@ def _is_fallback_for_no_timeout(wait: Wait, frame: Frame, unset: Unset) -> bool:
     """`if self.timeout: ... else: await x`, where there is a timeout by default."""
 
     def is_set(atom: cst.CSTNode) -> bool | None:
+        holds = True
         if type(atom) is cst.Comparison and spelling(atom.comparisons[0].comparator) == "None":
-            held = is_set(atom.left)
-            return None if held is None else held == (type(atom.comparisons[0].operator) is cst.IsNot)
-        is_timeout = last_name(atom).lower().endswith("timeout") and isinstance(atom, cst.BaseExpression)
-        return (is_timeout and is_finite(atom, frame, unset)) or None  # type: ignore[arg-type]
+            holds, atom = type(atom.comparisons[0].operator) is cst.IsNot, atom.left
+        if isinstance(atom, cst.BaseExpression) and last_name(atom).lower().endswith("timeout"):
+            return holds if is_finite(atom, frame, unset) else None
+        return None
 
     return any(truth(test, is_set) == (not outcome) for test, outcome in guards(wait, frame.body))
 

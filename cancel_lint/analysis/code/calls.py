@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 
 import libcst as cst
@@ -14,6 +13,7 @@ from cancel_lint.analysis.code.syntax import argument, last_name
 from cancel_lint.analysis.code.values import Class, Function, Instance, Parameter, Values
 from cancel_lint.analysis.project.layout import AS_BASE
 from cancel_lint.analysis.project.mentions import import_alias, occurrences
+from cancel_lint.analysis.project.text_memo import remembered_by_text
 from cancel_lint.analysis.source.outline import Argument
 
 MAX_CALLERS = 12
@@ -100,7 +100,7 @@ def _subclass_files(cls: Frame) -> list[str]:
     return list(files)
 
 
-@lru_cache(maxsize=4096)
+@remembered_by_text
 def _heirs(text: str, name: str) -> list[str]:
     """The classes that derive from `name`, and its aliases."""
     found = []

@@ -7,7 +7,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
@@ -254,16 +254,7 @@ class Scope:
     def bindings(self) -> dict[str, list[Binding]]:
         """By name. A store on an attribute of a name is listed too, as `self.task` for example."""
         found: dict[str, list[Binding]] = defaultdict(list)
-
-        def bind(target: ast.expr, binding: Assigned | Declared) -> None:
-            if isinstance(target, ast.Name):
-                found[target.id].append(binding)
-            elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
-                found[f"{target.value.id}.{target.attr}"].append(binding)
-            elif isinstance(target, (ast.Tuple, ast.List)) and isinstance(binding, Assigned):
-                for position, element in enumerate(target.elts):
-                    bind(element, binding._replace(unpacking=(*binding.unpacking, position)))
-
+        bind = partial(_bind, found)
         has_walrus = self.is_function and ":=" in self.text
         for argument in self.arguments.values():
             found[argument.name].append(argument)
@@ -300,6 +291,16 @@ class Scope:
                         if isinstance(part, ast.NamedExpr):
                             bind(part.target, Assigned(part.value, self))
         return dict(found)
+
+
+def _bind(found: dict[str, list[Binding]], target: ast.expr, binding: Assigned | Declared) -> None:
+    if isinstance(target, ast.Name):
+        found[target.id].append(binding)
+    elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
+        found[f"{target.value.id}.{target.attr}"].append(binding)
+    elif isinstance(target, (ast.Tuple, ast.List)) and isinstance(binding, Assigned):
+        for position, element in enumerate(target.elts):
+            _bind(found, element, binding._replace(unpacking=(*binding.unpacking, position)))
 
 
 def _choices(node: ast.expr) -> list[ast.expr]:

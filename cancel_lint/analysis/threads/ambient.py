@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable
-from functools import lru_cache
 from typing import NamedTuple
 
 import libcst as cst
@@ -31,6 +30,7 @@ from cancel_lint.analysis.code.syntax import (
 )
 from cancel_lint.analysis.code.tree import Tree
 from cancel_lint.analysis.code.values import Code, External, Function, Instance, Parameter, Value
+from cancel_lint.analysis.project.text_memo import remembered_by_text
 from cancel_lint.analysis.threads.ambient_libraries import FLASK, SETTERS, context_read_by, contexts_set_by
 from cancel_lint.analysis.threads.logging_hooks import logging_hooks
 
@@ -311,7 +311,7 @@ def _getter_properties(module: Frame) -> frozenset[str]:
     return frozenset(name for text in (module.outline.text, *texts) for name in _getters_in(text or ""))
 
 
-@lru_cache(maxsize=4096)
+@remembered_by_text
 def _getters_in(text: str) -> list[str]:
     return [found[1] for found in _PROPERTY.finditer(text) if _VARIABLE_READ.search(found[2])]
 

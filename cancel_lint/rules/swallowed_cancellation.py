@@ -38,6 +38,7 @@ async def stock_level(shop):
 
 import libcst as cst
 
+from cancel_lint.analysis.code.syntax import Handler, alias_of, cleanup_clause, spelling
 from cancel_lint.analysis.control.catching import Takes, taken_by
 from cancel_lint.analysis.control.fates import Fate, Outcome, walk_clause
 from cancel_lint.rules.base import Note, quoted
@@ -60,10 +61,24 @@ class SwallowedCancellation(HandlerRule):
             cure = "end every path with `raise`"
         self.report(
             catcher,
-            f"A cancellation at {self.cite(arrival)} is caught here and the code carries on; {cure}",
+            f"A cancellation at {self.cite(arrival)} is caught here and {self._loss(catcher)}; {cure}",
             Note(arrival, "the cancellation arrives here"),
             None if isinstance(catcher, cst.WithItem) else reraise_fix(catcher, outcomes, self.frame),
         )
+
+    def _loss(self, catcher: Catcher) -> str:
+        """Code that does raise something afterwards looks right, so say how the cancellation is lost."""
+        body, outer = self.body, cleanup_clause(catcher, self.body)
+        raises = body.find(cst.Raise, outer) if isinstance(outer, Handler) else []
+        if any(node.exc is None and body.order(node) >= body.end(catcher)[0] for node in raises):
+            return "lost behind the error that is being handled"
+        alias = alias_of(catcher) if isinstance(catcher, Handler) else None
+        for store in body.find(cst.Assign, catcher):
+            kept, branch = store.targets[0].target, body.enclosing(store, cst.If)
+            tested = map(spelling, body.references(branch.test)) if branch else ()
+            if alias and spelling(store.value) == alias and spelling(kept) in tested:
+                return f"lost if {quoted(kept, 'the variable')} already holds an error"
+        return "the code carries on"
 
     def visit_Finally(self, node: cst.Finally) -> None:
         if not any(self.body.find(kind, node) for kind in (cst.Return, cst.Break, cst.Continue)):

@@ -96,3 +96,27 @@ def test_settings_teach_the_rules_new_names(findings_in, option, name, body, wit
     text = f"import vendor\n{body}\n"
     assert [finding.code for finding in findings_in(text)] == without
     assert [finding.code for finding in findings_in(text, **{option: (name,)})] == given
+
+
+@pytest.mark.parametrize(
+    ("text", "loss"),
+    [
+        (
+            "async def f(steps):\n    first = None\n    for step in steps:\n        try:\n"
+            "            await step()\n        except BaseException as error:\n"
+            "            if first is None:\n                first = error\n"
+            "    if first:\n        raise first\n",
+            "lost if `first` already holds an error",
+        ),
+        (
+            "async def f(job):\n    try:\n        await job.run()\n    except OSError:\n        try:\n"
+            "            await job.undo()\n        except BaseException:\n            pass\n        raise\n",
+            "lost behind the error that is being handled",
+        ),
+    ],
+)
+def test_the_message_says_how_a_cancellation_is_lost_behind_another_error(
+    findings_in, text, loss
+):
+    [finding] = findings_in(text)
+    assert loss in finding.message

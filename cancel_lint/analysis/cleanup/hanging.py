@@ -1,5 +1,7 @@
 """Which waits can last for ever."""
 
+from typing import Self
+
 import libcst as cst
 
 from cancel_lint.analysis.cleanup.drains import drained_by
@@ -17,7 +19,7 @@ from cancel_lint.analysis.code.library import (
     THREAD_CALLS,
     each,
 )
-from cancel_lint.analysis.code.names import external_names, is_external, resolve
+from cancel_lint.analysis.code.names import assignments, external_names, is_external, resolve
 from cancel_lint.analysis.code.program import Frame, remembered
 from cancel_lint.analysis.code.syntax import (
     argument,
@@ -26,8 +28,9 @@ from cancel_lint.analysis.code.syntax import (
     last_name,
     receiver_of,
     spelling,
+    string_value,
 )
-from cancel_lint.analysis.code.values import Container, External
+from cancel_lint.analysis.code.values import Code, Container, External, Parameter
 from cancel_lint.analysis.control.paths import truth
 from cancel_lint.analysis.control.scopes import has_deadline, is_finite, is_shield
 from cancel_lint.analysis.tasks.spawns import group_of
@@ -53,6 +56,12 @@ class HangSearch(WaitSearch):
     def __init__(self, *, is_shielded: bool = False) -> None:
         super().__init__()
         self._behind_shield = self if is_shielded else HangSearch(is_shielded=True)
+
+    def excusing(self, parameters: frozenset[Parameter]) -> Self:
+        search = super().excusing(parameters)
+        is_shielded = self._behind_shield is self
+        search._behind_shield = search if is_shielded else self._behind_shield.excusing(parameters)
+        return search
 
     def find(
         self, wait: Wait, frame: Frame, extent: cst.CSTNode | None = None, unset: Unset = None
@@ -86,10 +95,7 @@ class HangSearch(WaitSearch):
             and backend_of(frame).is_level_triggered
         ):
             return True  # in a cancelled scope these close at once
-        # Closing a generator runs its own cleanup, which is judged where it is written.
-        closed = resolve(receiver_of(call), frame) if name == "aclose" else ()
-        is_generator = any(type(value) is Container for value in closed)
-        return is_generator or _follows_kill(call, frame) or _is_queue_ready(call, frame)
+        return _closes_generator(call, frame) or _follows_kill(call, frame) or _is_queue_ready(call, frame)
 
     def is_harmless_library_call(self, callee: External, call: cst.Call, frame: Frame) -> bool:
         name = callee.name
@@ -222,6 +228,24 @@ def _only_works_locally(function: Frame) -> bool:
         last_name(call.func) in LOG_METHODS or _is_local_work(call.func, function)
         for call in function.body.find(cst.Call)
     )
+
+
+def _closes_generator(call: cst.Call, frame: Frame) -> bool:
+    """That runs the generator's own cleanup, which is judged where it is written."""
+    methods = assignments(call.func, frame) if type(call.func) is cst.Name else [Code(call.func, frame)]
+    return bool(methods) and all(
+        any(type(value) is Container for value in resolve(_closed_by(method.node), method.frame))
+        for method in methods
+    )
+
+
+def _closed_by(method: cst.BaseExpression) -> cst.BaseExpression | None:
+    match method:
+        case cst.Attribute(attr=cst.Name("aclose")):
+            return method.value
+        case cst.Call(func=cst.Name("getattr")) if string_value(argument(method, 1)) == "aclose":
+            return argument(method, 0)
+    return None
 
 
 def _follows_kill(call: cst.Call, frame: Frame) -> bool:

@@ -1,15 +1,25 @@
 """Looks through a wait, and the project functions behind it, for a primitive wait of some bad kind."""
 
 import ast
+import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import libcst as cst
 
-from cancel_lint.analysis.code.calls import as_functions, given_for, is_placeholder, overrides, with_arguments
+from cancel_lint.analysis.code.calls import (
+    as_functions,
+    call_sites,
+    given_for,
+    is_placeholder,
+    overrides,
+    with_arguments,
+)
 from cancel_lint.analysis.code.library import each
 from cancel_lint.analysis.code.names import (
     assignments,
+    binding_frame,
     decorators,
     external_bases,
     is_context_manager,
@@ -28,12 +38,18 @@ from cancel_lint.analysis.code.syntax import (
 from cancel_lint.analysis.code.values import Code, External, Function, Instance, Parameter, Value
 from cancel_lint.analysis.control.flags import NO_FLAGS, Flags, can_run, flags_of
 from cancel_lint.analysis.control.scopes import is_shield, scopes_entered
+from cancel_lint.analysis.source.outline import Argument
 from cancel_lint.analysis.tasks.reaping import is_finished
 
 Wait = cst.Await | cst.WithItem | cst.For | cst.CompFor
 Unset = frozenset[str] | None  # the parameters that a caller left to their defaults; None for all
 
 MAX_DEPTH = 12  # of calls; a deeper wait counts as unknown
+
+_WORK_TYPE = re.compile("Awaitable|Coro|Future|Task|Callable")
+_AWAITED = re.compile(
+    r"(?:await +|(?:ensure_future|create_task|shield|wait_for|gather)\(\s*)(?=(\w++)(?!\.))"
+)
 
 
 class Witness(NamedTuple):
@@ -58,6 +74,13 @@ class WaitSearch:
 
     def __init__(self) -> None:
         self._depth = 0
+        self._plain = self
+        self._excused: frozenset[Parameter] = frozenset()  # the caller passes something harmless for these
+
+    def excusing(self, parameters: frozenset[Parameter]) -> Self:
+        search = copy(self)
+        search._depth, search._excused = 0, parameters
+        return search
 
     def is_cover(self, item: cst.WithItem, wait: Wait, frame: Frame, unset: Unset) -> bool:
         return False
@@ -92,7 +115,7 @@ class WaitSearch:
 
     def _awaitable(self, node: cst.BaseExpression, frame: Frame, unset: Unset) -> Witness | bool:
         """True where the expression itself is the bad wait."""
-        if is_constant(node, "None") or is_finished(node, frame):
+        if is_constant(node, "None") or is_finished(node, frame) or self._is_excused(node, frame):
             return False
         if type(node) is cst.Call:
             return self._call(node, frame, unset)
@@ -110,14 +133,14 @@ class WaitSearch:
         return self._deeper(lambda: _first(self._awaitable(part.node, part.frame, unset) for part in parts))
 
     def _call(self, call: cst.Call, frame: Frame, unset: Unset) -> Witness | bool:
-        if self.is_harmless_call(call, frame, unset):
+        if self.is_harmless_call(call, frame, unset) or self._is_excused(call.func, frame):
             return False
         targets = resolve(call.func, frame)
         if all(map(_says_nothing, targets)):
             given = tuple(
                 each for each in targets if type(each) is Parameter and _has_known_callers(each.frame)
             )
-            targets = with_arguments(given)
+            targets = () if any(map(_is_given_something_unknown, given)) else with_arguments(given)
         known = [target for target in targets if not _says_nothing(target)]
         return not known or _first(self._target(target, call, frame, unset) for target in known)
 
@@ -135,7 +158,32 @@ class WaitSearch:
         if type(target) is Code and type(target.node) is cst.Lambda:
             result = target.node.body
             return self._deeper(lambda: self._awaitable(result, target.frame, None))
-        return self.in_method(target, call) if type(target) is Function else True
+        return self._with_its_arguments(target, call, frame, unset) if type(target) is Function else True
+
+    def _with_its_arguments(
+        self, callee: Function, call: cst.Call, frame: Frame, unset: Unset
+    ) -> Witness | bool:
+        """A helper that runs the work it is given waits only as long as this caller's work does."""
+        verdict = self.in_method(callee, call)
+        harmless = frozenset(
+            Parameter(callee.frame, parameter.name)
+            for parameter in (_work_parameters(callee.frame) if verdict else ())
+            if (work := given_for(parameter, call, callee)) and self._is_harmless_work(work, frame, unset)
+        )
+        return _excusing(callee.frame, self._plain, harmless).in_method(callee, call) if harmless else verdict
+
+    def _is_harmless_work(self, work: cst.BaseExpression, frame: Frame, unset: Unset) -> bool:
+        """It is an awaitable, or a function that gives one."""
+        return not self._deeper(
+            lambda: self._awaitable(work, frame, unset) and self._call(cst.Call(work), frame, unset)
+        )
+
+    def _is_excused(self, node: cst.BaseExpression, frame: Frame) -> bool:
+        if not self._excused or type(node) is not cst.Name:
+            return False
+        home = binding_frame(node.value, frame)
+        is_excused = home is not None and Parameter(home, node.value) in self._excused
+        return is_excused and not assignments(node, frame)
 
     def in_method(self, callee: Function, call: cst.Call | None = None) -> Witness | bool:
         """In a function, or in whatever overrides it."""
@@ -228,6 +276,27 @@ def _remembered_search(function: Frame, search: WaitSearch, unset: Unset, flags:
     return search.search_function(function, unset, flags)
 
 
+@remembered(on_recursion=None)
+def _excusing(function: Frame, search: WaitSearch, parameters: frozenset[Parameter]) -> WaitSearch:
+    return search.excusing(parameters)
+
+
+@remembered(on_recursion=[])
+def _work_parameters(function: Frame) -> list[Argument]:
+    """Those that it may await, or call and await."""
+    scope = function.scope
+    return [
+        parameter
+        for parameter in scope.arguments.values()
+        if not parameter.star
+        and (
+            _WORK_TYPE.search(ast.unparse(parameter.annotation))
+            if parameter.annotation
+            else parameter.name != scope.receiver and parameter.name in _AWAITED.findall(scope.text)
+        )
+    ]
+
+
 def _first(verdicts: Iterable[Witness | bool]) -> Witness | bool:
     return next((verdict for verdict in verdicts if verdict), False)
 
@@ -245,6 +314,15 @@ def _is_abstract(placeholder: Frame) -> bool:
 def _has_known_callers(function: Frame) -> bool:
     is_nested = function.parent is not None and function.parent.scope.is_function
     return is_nested or (function.scope.name.startswith("_") and not function.scope.name.endswith("__"))
+
+
+def _is_given_something_unknown(parameter: Parameter) -> bool:
+    declared = parameter.frame.scope.arguments[parameter.name]
+    return any(
+        given is not None and not is_constant(given, "None") and not resolve(given, caller)
+        for call, caller, callee in call_sites(parameter.frame)
+        for given in [given_for(declared, call, callee)]
+    )
 
 
 def _says_nothing(target: Value) -> bool:

@@ -4,6 +4,7 @@ from itertools import chain
 
 import libcst as cst
 
+from cancel_lint.analysis.code.calls import call_sites
 from cancel_lint.analysis.code.names import binding_frame
 from cancel_lint.analysis.code.program import Frame, remembered
 from cancel_lint.analysis.code.syntax import alias_of, cleanup_clause, last_name, spelling, targets_of
@@ -15,6 +16,8 @@ def is_raised_later(clause: cst.CSTNode, last: cst.CSTNode, known: dict[str, Fac
     """`last` is the statement by which the path leaves the clause."""
     body, raises = frame.body, _raises_by_name(frame)
     saved = {name for name, fact in known.items() if fact is Fact.CANCELLATION}
+    if _is_returned(saved, clause, last, frame) and _callers_raise_it(frame):
+        return True
     if type(clause) is cst.ExceptHandler:
         saved = (saved | _saved_on_any_path(clause, frame)) - {alias_of(clause)}  # Python unbinds that one
     homes = ((name, binding_frame(name, frame)) for name in saved & frame.scope.outer_names)
@@ -35,6 +38,35 @@ def is_raised_later(clause: cst.CSTNode, last: cst.CSTNode, known: dict[str, Fac
     return any(
         node.exc is None and _can_follow(node, clause, last, frame) for node in body.find(cst.Raise, outer)
     )
+
+
+def _is_returned(saved: set[str], clause: cst.CSTNode, last: cst.CSTNode, frame: Frame) -> bool:
+    """Alone or in a tuple, by whichever `return` the path can take."""
+    body = frame.body
+    later = [node for node in body.find(cst.Return) if body.end(node) > body.end(clause)]
+    returns = [last] if type(last) is cst.Return else later
+    return bool(returns) and all(not saved.isdisjoint(_parts(node.value)) for node in returns)
+
+
+@remembered(on_recursion=False)
+def _callers_raise_it(function: Frame) -> bool:
+    """Whether each caller raises a variable that it has assigned from an `await`."""
+    callers = {caller for _, caller, _ in call_sites(function)}
+    return bool(callers) and all(
+        any(
+            name in _raises_by_name(caller)
+            for store in caller.body.find(cst.Assign)
+            if type(store.value) is cst.Await
+            for target in targets_of(store)
+            for name in _parts(target)
+        )
+        for caller in callers
+    )
+
+
+def _parts(node: cst.CSTNode | None) -> set[str]:
+    parts = [element.value for element in node.elements] if type(node) is cst.Tuple else [node]
+    return set(map(spelling, parts)) - {""}
 
 
 def _saved_on_any_path(handler: cst.ExceptHandler, frame: Frame) -> set[str]:

@@ -11,9 +11,17 @@ from cancel_lint.analysis.code.calls import callees, is_placeholder
 from cancel_lint.analysis.code.library import CHECKPOINTS, RUNTIME
 from cancel_lint.analysis.code.names import is_external, member, resolve
 from cancel_lint.analysis.code.program import Frame, remembered
-from cancel_lint.analysis.code.syntax import Handler, alias_of, last_name, receiver_of, spelling
+from cancel_lint.analysis.code.syntax import (
+    Handler,
+    alias_of,
+    argument,
+    guards,
+    last_name,
+    receiver_of,
+    spelling,
+)
 from cancel_lint.analysis.code.values import Class, External, Function, Instance
-from cancel_lint.analysis.control.catching import is_cancellation
+from cancel_lint.analysis.control.catching import Takes, is_cancellation, taken_as
 from cancel_lint.analysis.control.deferral import is_raised_later
 from cancel_lint.analysis.control.facts import Fact, Facts, Knowledge, as_exc_info, flags_on_entry
 from cancel_lint.analysis.control.flow import flow_of
@@ -141,6 +149,8 @@ class Walk:
             raised, self._frame
         ):
             return True
+        if self._is_tested_to_be_one(raised):
+            return True
         if spelling(raised).removesuffix("()") == "AssertionError":
             return True  # says that the line is never reached
         made_by = resolve(raised.func if type(raised) is cst.Call else raised, self._frame)
@@ -148,6 +158,16 @@ class Walk:
             return False
         # `raise translate(error)` may well hand it back.
         return any(map(knowledge.is_cancellation, self._body.find(cst.Name, raised)))
+
+    def _is_tested_to_be_one(self, raised: cst.BaseExpression) -> bool:
+        """Another error than the one in hand, under `if isinstance(other, CancelledError):`."""
+        return any(
+            holds
+            and type(test) is cst.Call
+            and (last_name(test.func), spelling(argument(test, 0))) == ("isinstance", spelling(raised))
+            and taken_as(test.args[-1].value, self._frame) == Takes.CANCELLATION
+            for test, holds in guards(raised, self._body)
+        )
 
     @cached_property
     def _ends_in_raise(self) -> bool:

@@ -470,6 +470,8 @@ def _call_result(callee: Value, call: cst.Call, frame: Frame) -> Values:
             return (Container((Container((), (), ((), items_of(resolve(argument(call, 0), frame)))),), ()),)
         case External() if callee.name in _COPIES and (held := items_of(resolve(argument(call, 0), frame))):
             return (Container(held, held),)
+        case External(name="copy.copy" | "copy.deepcopy"):
+            return tuple(each for each in resolve(argument(call, 0), frame) if type(each) is Instance)
         case External() if callee.name.endswith(("enter_context", "enter_async_context")):
             return merge(map(_entered, resolve(argument(call, 0), frame)))
         case External(name=name, made_by=Code(node=cst.Call() as made) as made_by) if name == f"{PARTIAL}()":

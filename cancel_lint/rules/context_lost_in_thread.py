@@ -9,6 +9,9 @@ The rule follows project calls to any depth. It knows `ContextVar`, `threading.l
 structlog, loguru, Flask, `current_token` and the `context-readers` setting. The safe fix copies the context.
 No copy carries a thread-local: pass its value as an argument.
 
+Test functions in `test_*.py` and `*_test.py` are left alone: there a thread usually plays another request,
+and a test that does need the context fails without it.
+
 ## Bad
 
 ```python
@@ -44,6 +47,8 @@ async def label(amount):
 ```
 """
 
+from pathlib import PurePath
+
 import libcst as cst
 
 from cancel_lint.analysis.code.program import Frame
@@ -61,7 +66,7 @@ from cancel_lint.rules.editing import argument_twin, import_name, surround
 class ContextLostInThread(Rule):
     @classmethod
     def applies_to(cls, frame: Frame) -> bool:
-        return may_offload(frame)
+        return not _is_in_a_test(frame) and may_offload(frame)
 
     def visit_scope(self) -> None:
         decorator, name = offloading_decorator(self.frame), self.frame.scope.name
@@ -180,3 +185,10 @@ class ContextLostInThread(Rule):
             edits += [*imports, *surround(frame, work, f"{partial}({copy}().run, ", ")")]
         # A context cannot be pickled, so a pool that may be one of processes is the user's call.
         return Fix("Copy the context into the thread", submission.is_certain, tuple(edits))
+
+
+def _is_in_a_test(frame: Frame) -> bool:
+    module = PurePath(frame.outline.path).stem
+    return (module.startswith("test_") or module.endswith("_test")) and any(
+        each.scope.is_function and each.scope.name.startswith("test") for each in frame.enclosing()
+    )

@@ -115,8 +115,18 @@ def test_settings_teach_the_rules_new_names(findings_in, option, name, body, wit
         ),
     ],
 )
-def test_the_message_says_how_a_cancellation_is_lost_behind_another_error(
-    findings_in, text, loss
-):
+def test_the_message_says_how_a_cancellation_is_lost_behind_another_error(findings_in, text, loss):
     [finding] = findings_in(text)
     assert loss in finding.message
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "codes"),
+    [("test_shop", "test_price", []), ("test_shop", "price", ["CAN301"]), ("shop", "test_price", ["CAN301"])],
+)
+def test_a_thread_in_a_test_function_may_have_a_context_of_its_own(tmp_path, module, function, codes):
+    (path := tmp_path / f"{module}.py").write_text(
+        "import contextvars, threading\nuser = contextvars.ContextVar('user')\n"
+        f"def {function}():\n    threading.Thread(target=lambda: user.get()).start()\n"
+    )
+    assert [finding.code for finding in check(path)] == codes

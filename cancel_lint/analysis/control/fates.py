@@ -29,6 +29,7 @@ from cancel_lint.analysis.control.paths import Role, Step, Way, branches
 from cancel_lint.analysis.control.protocol import route_from_outside
 
 MAX_STATES = 20_000
+_ANY_ERROR = External("builtins.BaseException()")
 # These raise the same cancellation again.
 _STICKY_CHECKS = CHECKPOINTS | {f"{RUNTIME}.Token().check"}
 
@@ -154,10 +155,14 @@ class Walk:
         if spelling(raised).removesuffix("()") == "AssertionError":
             return True  # says that the line is never reached
         made_by = resolve(raised.func if type(raised) is cst.Call else raised, self._frame)
-        if any(isinstance(value, Class | Instance | External) for value in made_by):
+        if any(isinstance(value, Class | Instance | External) and value != _ANY_ERROR for value in made_by):
             return False
-        # `raise translate(error)` may well hand it back.
-        return any(map(knowledge.is_cancellation, self._body.find(cst.Name, raised)))
+        # `raise translate(error)` may well hand it back, directly or through a variable.
+        stores = self._body.stores(raised.value) if type(raised) is cst.Name else []
+        sources = [raised, *(store.value for store in stores if self._body.encloses(self._extent, store))]
+        return any(
+            knowledge.is_cancellation(name) for each in sources for name in self._body.find(cst.Name, each)
+        )
 
     def _is_tested_to_be_one(self, raised: cst.BaseExpression) -> bool:
         """Another error than the one in hand, under `if isinstance(other, CancelledError):`."""

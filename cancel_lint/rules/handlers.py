@@ -7,10 +7,11 @@ import libcst as cst
 from cancel_lint.analysis.cleanup.waits import never_suspends
 from cancel_lint.analysis.code.calls import is_entered_around_a_wait
 from cancel_lint.analysis.code.syntax import Handler
+from cancel_lint.analysis.code.values import Code
 from cancel_lint.analysis.control.catching import Takes, taken_by
 from cancel_lint.analysis.control.fates import Fate, Outcome, walk_clause, walk_exit_method
 from cancel_lint.analysis.control.flow import flow_of
-from cancel_lint.analysis.tasks.reaping import cancelling_call
+from cancel_lint.analysis.tasks.reaping import cancel_behind
 from cancel_lint.rules.base import Rule
 
 Catcher = Handler | cst.WithItem
@@ -20,7 +21,7 @@ class HandlerRule(Rule):
     def caught(self, catcher: Catcher, arrival: cst.CSTNode, outcomes: list[Outcome]) -> None:
         """Somebody else's cancellation can arrive at `arrival` and be caught."""
 
-    def reaped(self, catcher: Catcher, cancel: cst.Call, outcomes: list[Outcome]) -> None:
+    def reaped(self, catcher: Catcher, cancel: Code, outcomes: list[Outcome]) -> None:
         """The guarded code only awaits a task that it has just cancelled."""
 
     def exits(self, outcomes: list[Outcome]) -> None:
@@ -64,7 +65,7 @@ class HandlerRule(Rule):
         points = self.arrivals(catcher) if outcomes else []
         cancel = None
         for point in points:
-            reaped = cancelling_call(point.expression, self.frame) if type(point) is cst.Await else None
+            reaped = cancel_behind(point.expression, self.frame) if type(point) is cst.Await else None
             if reaped is None and not never_suspends(point, self.frame):
                 self.caught(catcher, point, outcomes)
                 return

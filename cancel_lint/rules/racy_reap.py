@@ -31,18 +31,18 @@ async def stop(worker):
 ```
 """
 
-import libcst as cst
-
+from cancel_lint.analysis.code.values import Code
 from cancel_lint.analysis.control.fates import Outcome
 from cancel_lint.rules.base import Note
 from cancel_lint.rules.handlers import Catcher, HandlerRule
 
 
 class RacyReap(HandlerRule):
-    def reaped(self, catcher: Catcher, cancel: cst.Call, outcomes: list[Outcome]) -> None:
+    def reaped(self, catcher: Catcher, cancel: Code, outcomes: list[Outcome]) -> None:
         self.report(
             catcher,
-            f"This catches the cancellation of the task cancelled at {self.cite(cancel)}, and with it the"
-            " caller's own; use `await asyncio.wait([task])` and catch nothing",
-            Note(cancel, "the task is cancelled here"),
+            "This catches the cancellation of the task cancelled at"
+            f" {self.cite(cancel.node, cancel.frame)}, and with it the caller's own;"
+            " use `await asyncio.wait([task])` and catch nothing",
+            Note(cancel.node, "the task is cancelled here", cancel.frame),
         )

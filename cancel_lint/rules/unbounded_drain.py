@@ -59,7 +59,8 @@ class UnboundedDrain(Rule):
             ):
                 self.report(
                     wait,
-                    f"This waits without a deadline for tasks cancelled at {self.cite(cancel)}, so one"
-                    " that does not stop holds it for ever; use `asyncio.wait(..., timeout=...)`",
-                    Note(cancel, "cancelled here"),
+                    "This waits without a deadline for tasks cancelled at"
+                    f" {self.cite(cancel.node, cancel.frame)}, so one that does not stop holds it for ever;"
+                    " use `asyncio.wait(..., timeout=...)`",
+                    Note(cancel.node, "cancelled here", cancel.frame),
                 )

@@ -7,18 +7,19 @@ from cancel_lint.analysis.code.library import GROUPS
 from cancel_lint.analysis.code.names import is_external
 from cancel_lint.analysis.code.program import Frame
 from cancel_lint.analysis.code.syntax import argument, last_name, receiver_of, spelling
-from cancel_lint.analysis.tasks.reaping import cancelling_call
+from cancel_lint.analysis.code.values import Code
+from cancel_lint.analysis.tasks.reaping import cancel_behind
 
 
-def drained_by(wait: Wait, frame: Frame) -> cst.Call | None:
+def drained_by(wait: Wait, frame: Frame) -> Code | None:
     """The call that has just cancelled the children that this waits for."""
     if type(wait) is not cst.Await:
         return None
     awaited = wait.expression
     if type(awaited) is cst.Call and last_name(awaited.func) in ("__aexit__", "aclose"):
         # A group that is left with a cancellation passes it to its children, then waits for them.
-        return awaited if _holds_only_groups(receiver_of(awaited), frame) else None
-    return cancelling_call(awaited, frame)
+        return Code(awaited, frame) if _holds_only_groups(receiver_of(awaited), frame) else None
+    return cancel_behind(awaited, frame)
 
 
 def _holds_only_groups(manager: cst.BaseExpression | None, frame: Frame) -> bool:

@@ -12,6 +12,7 @@ from cancel_lint.analysis.code.calls import (
     as_functions,
     call_sites,
     given_for,
+    has_known_callers,
     is_placeholder,
     overrides,
     with_arguments,
@@ -138,7 +139,7 @@ class WaitSearch:
         targets = resolve(call.func, frame)
         if all(map(_says_nothing, targets)):
             given = tuple(
-                each for each in targets if type(each) is Parameter and _has_known_callers(each.frame)
+                each for each in targets if type(each) is Parameter and has_known_callers(each.frame)
             )
             targets = () if any(map(_is_given_something_unknown, given)) else with_arguments(given)
         known = [target for target in targets if not _says_nothing(target)]
@@ -309,11 +310,6 @@ def _is_abstract(placeholder: Frame) -> bool:
     scope = placeholder.scope
     is_protocol = placeholder.owner is not None and "typing.Protocol" in external_bases(placeholder.owner)
     return is_protocol or scope.is_decorated("abstractmethod") or "NotImplemented" in scope.text
-
-
-def _has_known_callers(function: Frame) -> bool:
-    is_nested = function.parent is not None and function.parent.scope.is_function
-    return is_nested or (function.scope.name.startswith("_") and not function.scope.name.endswith("__"))
 
 
 def _is_given_something_unknown(parameter: Parameter) -> bool:

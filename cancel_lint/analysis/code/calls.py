@@ -114,6 +114,11 @@ def _heirs(text: str, name: str) -> list[str]:
     return found
 
 
+def has_known_callers(function: Frame) -> bool:
+    is_nested = function.parent is not None and function.parent.scope.is_function
+    return is_nested or (function.scope.name.startswith("_") and not function.scope.name.endswith("__"))
+
+
 def call_sites(function: Frame) -> Iterator[tuple[cst.Call, Frame, Function]]:
     name = (
         function.parent.scope.name

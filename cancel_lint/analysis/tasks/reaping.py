@@ -1,11 +1,11 @@
 """Tells a wait for tasks that are finished, or that the code has just cancelled, from any other wait."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
-from cancel_lint.analysis.code.calls import callees, parameter_for
+from cancel_lint.analysis.code.calls import call_sites, callees, given_for, has_known_callers, parameter_for
 from cancel_lint.analysis.code.library import SPAWNS, each
 from cancel_lint.analysis.code.names import is_external
 from cancel_lint.analysis.code.program import Frame, remembered
@@ -18,6 +18,7 @@ from cancel_lint.analysis.code.syntax import (
     receiver_of,
     spelling,
 )
+from cancel_lint.analysis.code.values import Code, Function
 from cancel_lint.analysis.control.paths import truth
 from cancel_lint.analysis.source.outline import Assigned
 from cancel_lint.analysis.tasks.handles import Act, variable_uses
@@ -34,15 +35,48 @@ def cancelling_call(awaited: cst.BaseExpression, frame: Frame) -> cst.Call | Non
         return awaited
     found = None
     for task in _tasks_in(awaited, frame):
-        order, calls = frame.body.order, _cancels(frame)
-        cancels = [calls[name] for name in _names_for(task, frame) if name in calls]
-        earlier = [
-            each[count - 1] for each in cancels if (count := bisect_left(each, order(awaited), key=order))
-        ]
-        found = max(earlier, key=order, default=None)
+        found = _last_cancel(_names_for(task, frame), awaited, frame)
         if found is None or _is_rebound(task, found, frame):
             return None
     return found
+
+
+def cancel_behind(awaited: cst.BaseExpression, frame: Frame) -> Code | None:
+    """As `cancelling_call`, or else in the callers of a private function, if they all cancel first."""
+    if cancel := cancelling_call(awaited, frame):
+        return Code(cancel, frame)
+    tasks = _tasks_in(awaited, frame) if has_known_callers(frame) and frame.holds(awaited) else []
+    if not tasks or not all(isinstance(task, cst.Name | cst.Attribute) for task in tasks):
+        return None
+    found = None
+    for call, caller, callee in call_sites(frame):
+        for task in tasks:
+            names = _callers_names_for(task, call, caller, callee)
+            if not (cancel := _last_cancel(names, call, caller)):
+                return None
+            found = Code(cancel, caller)
+    return found
+
+
+def _callers_names_for(
+    task: cst.BaseExpression, call: cst.Call, caller: Frame, callee: Function
+) -> Iterator[str]:
+    scope = callee.frame.scope
+    for name in _names_for(task, callee.frame):
+        root = name.partition(".")[0]
+        if name in scope.arguments:
+            yield from _names_for(given_for(scope.arguments[name], call, callee), caller)
+        elif root == scope.receiver and name not in scope.bindings:
+            yield spelling(receiver_of(call)) + name.removeprefix(root)
+        elif root not in scope.bindings and name not in scope.bindings:
+            yield name
+
+
+def _last_cancel(names: Iterable[str], before: cst.CSTNode, frame: Frame) -> cst.Call | None:
+    order, calls = frame.body.order, _cancels(frame)
+    cancels = [calls[name] for name in names if name in calls]
+    earlier = [each[count - 1] for each in cancels if (count := bisect_left(each, order(before), key=order))]
+    return max(earlier, key=order, default=None)
 
 
 def _is_rebound(task: cst.BaseExpression, cancel: cst.Call, frame: Frame) -> bool:
@@ -167,11 +201,22 @@ def _cancelled_by(call: cst.Call, frame: Frame) -> Iterator[str]:
     if name == "cancel" and receiver:
         yield from _names_for(receiver, frame)
         return
-    is_nearby = spelling(receiver) in ("", frame.scope.receiver) and name in _cancelling_helpers(frame.module)
-    if is_nearby or "cancel" in name:
+    if _may_cancel(call, frame):
         yield from (each for given in call.args for each in _names_for(given.value, frame))
         for helper in callees(call, frame):
             yield from (each for each in _cancels(helper.frame) if "." in each)
+            if _returns_what_it_cancels(helper.frame):
+                yield spelling(call)
+
+
+def _may_cancel(call: cst.Call, frame: Frame) -> bool:
+    name, is_nearby = last_name(call.func), spelling(receiver_of(call)) in ("", frame.scope.receiver)
+    return "cancel" in name or (is_nearby and name in _cancelling_helpers(frame.module))
+
+
+def _returns_what_it_cancels(helper: Frame) -> bool:
+    results = [helper.expression(result) for result in helper.scope.results]
+    return any(name in _cancels(helper) for result in results for name in _names_for(result, helper))
 
 
 @remembered(on_recursion=frozenset())
@@ -199,6 +244,8 @@ def _names_for(node: cst.CSTNode | None, frame: Frame, depth: int = 5) -> Iterat
             "popleft",
         ):
             related = [receiver_of(node)]
+        case cst.Call() if _may_cancel(node, frame):
+            yield spelling(node)  # stands for the tasks that it returns
         case cst.Subscript():
             related = [node.value]
         case cst.Await():

@@ -220,7 +220,7 @@ class Reach:
                 self._reads.setdefault(
                     variable, Read(f"the context variable `{label}`", callee.node, callee.frame)
                 )
-        elif not (call and argument(call, None, "context")):
+        elif not (call and argument(call, 0 if name.endswith(".get_current_span") else None, "context")):
             self._read_library(name, callee)
 
     def _comes_too_late(self, write: Code, variable: Hashable) -> bool:

@@ -1,9 +1,9 @@
 """Which library's cancellation a function lives under, so that advice is given in its terms."""
 
-import re
 from enum import Enum
 
 from cancel_lint.analysis.code.program import Frame, remembered
+from cancel_lint.analysis.project.mentions import occurrences
 from cancel_lint.analysis.source.outline import Imported
 
 
@@ -26,13 +26,18 @@ def backend_of(frame: Frame) -> Backend:
         used = {
             backend
             for name, backend in imported.items()
-            if outer is frame.module or re.search(rf"\b{name}\b", outer.scope.text)
+            if outer is frame.module or _mentions(outer, name)
         }
         if used == {Backend.TRIO}:
             return Backend.TRIO
         if used:
             return Backend.ASYNCIO if Backend.ASYNCIO in used else Backend.ANYIO
     return Backend.ASYNCIO
+
+
+@remembered(on_recursion=False)
+def _mentions(frame: Frame, name: str) -> bool:
+    return next(occurrences(frame.scope.text, name), None) is not None
 
 
 def uses_runtime(frame: Frame) -> bool:

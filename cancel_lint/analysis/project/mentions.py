@@ -59,7 +59,7 @@ def mentions(text: str, word: str) -> list[int]:
     """Offsets at which `word` may mean the thing that we know by that name."""
     if word in ALL_SEEDS:
         return seed_mentions(text).get(word, [])
-    return list(occurrences(text, word)) if word in text else []
+    return list(occurrences(text, word))
 
 
 @remembered_by_text

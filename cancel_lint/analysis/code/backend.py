@@ -24,9 +24,7 @@ def backend_of(frame: Frame) -> Backend:
     imported = _imports(frame)
     for outer in frame.enclosing():
         used = {
-            backend
-            for name, backend in imported.items()
-            if outer is frame.module or _mentions(outer, name)
+            backend for name, backend in imported.items() if outer is frame.module or _mentions(outer, name)
         }
         if used == {Backend.TRIO}:
             return Backend.TRIO

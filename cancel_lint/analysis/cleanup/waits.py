@@ -11,6 +11,7 @@ import libcst as cst
 from cancel_lint.analysis.code.calls import (
     as_functions,
     call_sites,
+    callees,
     given_for,
     has_known_callers,
     is_placeholder,
@@ -176,7 +177,10 @@ class WaitSearch:
     def _is_harmless_work(self, work: cst.BaseExpression, frame: Frame, unset: Unset) -> bool:
         """It is an awaitable, or a function that gives one."""
         return not self._deeper(
-            lambda: self._awaitable(work, frame, unset) and self._call(cst.Call(work), frame, unset)
+            lambda: (
+                self._awaitable(work, frame, unset)
+                and (_is_coroutine(work, frame) or self._call(cst.Call(work), frame, unset))
+            )
         )
 
     def _is_excused(self, node: cst.BaseExpression, frame: Frame) -> bool:
@@ -296,6 +300,17 @@ def _work_parameters(function: Frame) -> list[Argument]:
             else parameter.name != scope.receiver and parameter.name in _AWAITED.findall(scope.text)
         )
     ]
+
+
+def _is_coroutine(work: cst.BaseExpression, frame: Frame) -> bool:
+    """Names resolve through it to its result, but it cannot be called as that result could."""
+    sources = assignments(work, frame) if type(work) is cst.Name else [Code(work, frame)]
+    return any(
+        callee.frame.scope.is_async
+        for source in sources
+        if type(source.node) is cst.Call
+        for callee in callees(source.node, source.frame)
+    )
 
 
 def _first(verdicts: Iterable[Witness | bool]) -> Witness | bool:

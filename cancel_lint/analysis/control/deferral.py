@@ -50,17 +50,23 @@ def _is_returned(saved: set[str], clause: cst.CSTNode, last: cst.CSTNode, frame:
 
 @remembered(on_recursion=False)
 def _callers_raise_it(function: Frame) -> bool:
-    """Whether each caller raises a variable that it has assigned from an `await`."""
-    callers = {caller for _, caller, _ in call_sites(function)}
-    return bool(callers) and all(
-        any(
-            name in _raises_by_name(caller)
-            for store in caller.body.find(cst.Assign)
-            if type(store.value) is cst.Await
-            for target in targets_of(store)
-            for name in _parts(target)
-        )
-        for caller in callers
+    sites = list(call_sites(function))
+    return bool(sites) and all(_is_result_raised(call, caller) for call, caller, _ in sites)
+
+
+def _is_result_raised(call: cst.Call, frame: Frame) -> bool:
+    """The call is awaited on the spot, or later through the variable that holds its task."""
+    body = frame.body
+    if (first := body.enclosing(call, cst.Assign)) is None:
+        return False
+    holders = set(map(spelling, targets_of(first))) - {""}
+    return any(
+        name in _raises_by_name(frame)
+        for store in body.find(cst.Assign)
+        if type(store.value) is cst.Await
+        and (store is first or not holders.isdisjoint(map(spelling, body.references(store.value))))
+        for target in targets_of(store)
+        for name in _parts(target)
     )
 
 

@@ -36,7 +36,7 @@ def cancelling_call(awaited: cst.BaseExpression, frame: Frame) -> cst.Call | Non
     found = None
     for task in _tasks_in(awaited, frame):
         found = _last_cancel(_names_for(task, frame), awaited, frame)
-        if found is None or _is_rebound(task, found, frame):
+        if found is None or _is_rebound(task, found, task, frame):
             return None
     return found
 
@@ -51,8 +51,10 @@ def cancel_behind(awaited: cst.BaseExpression, frame: Frame) -> Code | None:
     found = None
     for call, caller, callee in call_sites(frame):
         for task in tasks:
-            names = _callers_names_for(task, call, caller, callee)
-            if not (cancel := _last_cancel(names, call, caller)):
+            cancel = _last_cancel(_callers_names_for(task, call, caller, callee), call, caller)
+            parameter = frame.scope.arguments.get(spelling(task))
+            given = given_for(parameter, call, callee) if parameter else None
+            if cancel is None or _is_rebound(given or task, cancel, call, caller):
                 return None
             found = Code(cancel, caller)
     return found
@@ -79,8 +81,8 @@ def _last_cancel(names: Iterable[str], before: cst.CSTNode, frame: Frame) -> cst
     return max(earlier, key=order, default=None)
 
 
-def _is_rebound(task: cst.BaseExpression, cancel: cst.Call, frame: Frame) -> bool:
-    """Whether the variable has been given a new task since the cancel."""
+def _is_rebound(task: cst.BaseExpression, cancel: cst.Call, use: cst.CSTNode, frame: Frame) -> bool:
+    """Whether the variable is given a new task between the cancel and the use."""
     body = frame.body
     mentions = (
         body.names.get(task.value, ()) if type(task) is cst.Name else body.attributes.get(last_name(task), ())
@@ -94,7 +96,7 @@ def _is_rebound(task: cst.BaseExpression, cancel: cst.Call, frame: Frame) -> boo
     store = next(stores, None)
     return (
         store is not None
-        and body.order(store) < body.order(task)
+        and body.order(store) < body.order(use)
         and type(store.value) is cst.Call
         and is_external(store.value.func, frame, SPAWNS)
     )

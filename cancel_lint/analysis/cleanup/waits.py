@@ -290,6 +290,7 @@ def _excusing(function: Frame, search: WaitSearch, parameters: frozenset[Paramet
 def _work_parameters(function: Frame) -> list[Argument]:
     """Those that it may await, or call and await."""
     scope = function.scope
+    awaited = set(_AWAITED.findall(scope.text)) - {scope.receiver}
     return [
         parameter
         for parameter in scope.arguments.values()
@@ -297,7 +298,7 @@ def _work_parameters(function: Frame) -> list[Argument]:
         and (
             _WORK_TYPE.search(ast.unparse(parameter.annotation))
             if parameter.annotation
-            else parameter.name != scope.receiver and parameter.name in _AWAITED.findall(scope.text)
+            else parameter.name in awaited
         )
     ]
 

@@ -28,9 +28,9 @@ def request_reviews(hosts: Iterable[Host]) -> None:
     # One callback a loop: a task that awaits its own child then passes on no second cancellation.
     batches: dict[asyncio.AbstractEventLoop, list[Host]] = {}
     for host in hosts:
-        if host.loop is not None and not host.is_queued:
+        if (loop := host.loop) is not None and not host.is_queued:
             host.is_queued = True
-            batches.setdefault(host.loop, []).append(host)
+            batches.setdefault(loop, []).append(host)
     for loop, batch in batches.items():
         post(loop, _review, loop, batch)
 

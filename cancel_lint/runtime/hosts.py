@@ -69,7 +69,8 @@ class Host:
 
     def __init__(self, runner: Runner, loop: asyncio.AbstractEventLoop | None, base: Region | None) -> None:
         self.key = id(runner)
-        # Both None for a thread. `task` is also None while the host is idle, so as not to keep it alive.
+        # Both None for a thread, and while the host is idle: `all_hosts` must not keep the task alive,
+        # and a loop can lead back to it, as through an exception handler.
         self.task: asyncio.Task[Any] | None = None if loop is None else runner  # type: ignore[assignment]
         self.loop = loop
         self.thread_id = threading.get_ident()
@@ -99,7 +100,8 @@ class Host:
 
     def release_if_idle(self) -> None:
         if self.top is None and self.debt is None and self.cleanup is None:
-            self.task = None
+            self.task = self.loop = None
+            self.clock = REAL_TIME  # a loop's own clock holds the loop
 
     def own_regions(self) -> list[Region]:
         """The regions that it has entered and not left, innermost first."""
@@ -115,9 +117,10 @@ class Host:
         return self.own_regions() if self.base is None else [*self.own_regions(), self.base]
 
     def is_active(self) -> bool:
+        loop, task = self.loop, self.task  # its own thread may release it meanwhile
         if self.top is None and self.cleanup is None:
             return False
-        return self.loop is None or not (self.loop.is_closed() or (task := self.task) is None or task.done())
+        return loop is None or not (loop.is_closed() or task is None or task.done())
 
     def foreign_requests(self) -> int:
         return 0 if self.task is None else self.task.cancelling() - self.own_requests
@@ -169,7 +172,10 @@ def current_host() -> Host:
     loop = running_loop()
     if loop is not None and (task := current_task(loop)) is not None:
         host = all_hosts.get(id(task)) or Host(task, loop, None)
-        host.task = task
+        if host.task is None:
+            host.task, host.loop = task, loop
+            if loop_clocks:
+                host.clock = loop_clocks.get(loop, REAL_TIME)
         return host
     thread = threading.current_thread()
     return all_hosts.get(id(thread)) or Host(thread, None, None)

@@ -27,11 +27,12 @@ class WaitingScope(Scope, ABC):
 
     async def _settle(self, host: Host) -> asyncio.CancelledError | None:
         """Wait for the work however often the task is cancelled. Returns the last foreign cancellation."""
-        assert host.loop is not None
+        loop = host.loop  # a host with no region may be released while it waits
+        assert loop is not None
         held_back = None
         while self._is_busy():
             landed = host.landed_requests()
-            self._wakeup = host.loop.create_future()
+            self._wakeup = loop.create_future()
             host.is_settling = True
             try:
                 await self._wakeup
